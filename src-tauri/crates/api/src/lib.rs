@@ -1,1 +1,20 @@
+//! What the engine and its front ends agree on: commands, results, errors, paths and the socket.
 
+pub mod caller;
+pub mod client;
+pub mod command;
+pub mod commands;
+pub mod config;
+pub mod error;
+pub mod input;
+pub mod model;
+pub mod paths;
+pub mod text;
+pub mod time;
+pub mod wire;
+
+pub use error::{Code, Error, Result};
+pub use time::Time;
+
+/// The version of every t3threads binary.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,94 @@
+//! The surroundings of the calling shell, which travel with every request.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result,
+    config::{Config, Place},
+    paths,
+};
+
+/// Holds tokens, so it has no `Debug`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Caller {
+    pub cwd: Option<PathBuf>,
+    pub user_home: PathBuf,
+    pub config: PathBuf,
+    /// The file was named with `--config`, so it must exist.
+    pub config_named: bool,
+    /// The T3 home given with `--home`.
+    pub home: Option<PathBuf>,
+    /// The T3 home to use when neither `--home` nor the configuration names one.
+    pub default_home: PathBuf,
+    /// The values of the `tokenEnv` variables that are set.
+    pub tokens: BTreeMap<String, String>,
+    pub programs: Programs,
+    pub has_typesafe_key: bool,
+}
+
+/// Where the caller's shell would find T3's CLI.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Programs {
+    pub path: Option<String>,
+    pub t3_cli: Option<PathBuf>,
+}
+
+impl Caller {
+    /// This process's surroundings, with the values of `--home` and `--config`.
+    pub fn here(home: Option<&str>, config: Option<&str>) -> Result<Self> {
+        Self::from_variables(home, config, paths::variable)
+    }
+
+    pub fn from_variables(
+        home: Option<&str>,
+        config: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let user_home = paths::user_home()?;
+        let cwd = env::current_dir().ok().filter(|cwd| cwd.to_str().is_some());
+        let resolve = |path: Option<&str>| {
+            path.map(|path| paths::absolute(path.trim(), &user_home, cwd.as_deref())).transpose()
+        };
+        let config_folder =
+            resolve(variable("XDG_CONFIG_HOME").as_deref())?.unwrap_or(user_home.join(".config"));
+        let mut caller = Self {
+            config: resolve(config)?.unwrap_or(config_folder.join("t3threads/config.json")),
+            config_named: config.is_some(),
+            home: resolve(home)?,
+            default_home: resolve(variable("T3CODE_HOME").as_deref())?.unwrap_or(user_home.join(".t3")),
+            tokens: BTreeMap::new(),
+            programs: Programs {
+                path: variable("PATH"),
+                t3_cli: resolve(variable("T3CODE_CLI_PATH").as_deref())?,
+            },
+            has_typesafe_key: variable("TYPESAFE_API_KEY").is_some(),
+            cwd,
+            user_home,
+        };
+        // The engine reads the file too, and reports what is wrong with it.
+        for (_, place) in Config::load(&caller).map(|config| config.machines).unwrap_or_default() {
+            if let Place::Url { token_env, .. } = place
+                && let Some(token) = variable(&token_env)
+            {
+                caller.tokens.insert(token_env, token);
+            }
+        }
+        Ok(caller)
+    }
+
+    pub fn resolve(&self, path: &str) -> Result<PathBuf> {
+        paths::absolute(path, &self.user_home, self.cwd.as_deref())
+    }
+
+    pub fn config_folder(&self) -> Option<&Path> {
+        self.config.parent()
+    }
+}

@@ -1,0 +1,59 @@
+//! Every command's arguments and result. Doc comments here are the help and the tool descriptions.
+
+mod events;
+mod history;
+mod machines;
+mod threads;
+
+pub use events::*;
+pub use history::*;
+pub use machines::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use threads::*;
+
+use crate::{command::Definition, error::MachineError};
+
+crate::command::register![Overview, List, Show, Read, Search, Projects, Events, Environments, Doctor];
+
+pub fn find(name: &str) -> Option<&'static Definition> {
+    COMMANDS.iter().find(|command| command.name == name)
+}
+
+/// The machine that a result comes from.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Context {
+    pub environment: String,
+    pub environment_id: String,
+    pub server_version: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OnMachine<T> {
+    #[serde(flatten)]
+    pub context: Context,
+    #[serde(flatten)]
+    pub found: T,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FanOut<T> {
+    pub results: Vec<OnMachine<T>>,
+    pub errors: Vec<MachineError>,
+    /// False if a machine could not be reached or a limit was hit.
+    pub complete: bool,
+}
+
+/// One of two shapes, chosen by the `details` argument.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(description = "")]
+pub enum Shape<Compact, Detailed> {
+    Compact(Compact),
+    Detailed(Detailed),
+}
+
+fn is_false(value: &bool) -> bool {
+    !value
+}

@@ -1,0 +1,260 @@
+//! `config.json`: the machines that the user has named.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, de::IgnoredAny};
+use url::{Host, Url};
+
+use crate::{Code, Error, Result, caller::Caller, paths};
+
+pub const LOCAL: &str = "local";
+pub const ALL: &str = "all";
+const SIZE_LIMIT: u64 = 1 << 20;
+
+#[derive(Debug, PartialEq)]
+pub struct Config {
+    /// `local` first, then by name.
+    pub machines: Vec<(String, Place)>,
+    /// Top-level keys that mean nothing to us.
+    pub ignored_keys: Vec<String>,
+    /// False when there is no file, and `local` is the only machine.
+    pub exists: bool,
+}
+
+/// One way to reach a T3 server.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    Home { path: PathBuf, command: Option<Vec<String>> },
+    Url { origin: String, token_env: String },
+}
+
+#[derive(Default, Deserialize)]
+#[serde(expecting = "an object")]
+struct Document {
+    #[serde(default, with = "serde_with::rust::maps_duplicate_key_is_error")]
+    environments: BTreeMap<String, Entry>,
+    #[serde(default, rename = "connect")]
+    _connect: Option<IgnoredAny>,
+    #[serde(flatten)]
+    rest: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
+struct Entry {
+    home: Option<String>,
+    command: Option<Vec<String>>,
+    url: Option<String>,
+    token_env: Option<String>,
+}
+
+impl Config {
+    pub fn load(caller: &Caller) -> Result<Self> {
+        let mut bytes = Vec::new();
+        match File::open(&caller.config).and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)) {
+            Ok(length) if length as u64 > SIZE_LIMIT => Err(invalid(caller, "it is larger than 1 MiB")),
+            Ok(_) => Self::parse(&bytes, caller),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(invalid(caller, error)),
+            Err(_) if caller.config_named => {
+                let message = format!(
+                    "There is no file {}. Check the path given to --config.",
+                    caller.config.display()
+                );
+                Err(Error::new(Code::ConfigNotFound, message))
+            }
+            Err(_) => Ok(Self { exists: false, ..Self::build(Document::default(), caller)? }),
+        }
+    }
+
+    fn parse(bytes: &[u8], caller: &Caller) -> Result<Self> {
+        let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+        if damaged {
+            return Err(invalid(caller, "it is not UTF-8"));
+        }
+        let mut json = serde_json::Deserializer::from_str(&text);
+        let document = serde_path_to_error::deserialize(&mut json).map_err(|error| invalid(caller, error))?;
+        json.end().map_err(|error| invalid(caller, error))?;
+        Self::build(document, caller)
+    }
+
+    fn build(mut document: Document, caller: &Caller) -> Result<Self> {
+        let local = document.environments.remove(LOCAL).unwrap_or_default();
+        let mut machines = Vec::new();
+        for (name, entry) in [(LOCAL.to_owned(), local)].into_iter().chain(document.environments) {
+            let place = entry.place(&name, caller)?;
+            machines.push((name, place));
+        }
+        Ok(Self { machines, ignored_keys: document.rest.into_keys().collect(), exists: true })
+    }
+}
+
+impl Entry {
+    fn place(self, name: &str, caller: &Caller) -> Result<Place> {
+        let wrong = |cause: &str| invalid(caller, format_args!("environments.{name}: {cause}"));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-')) {
+            return Err(wrong("a name may only have letters, digits, _ and -"));
+        }
+        if name.eq_ignore_ascii_case(ALL) || (name != LOCAL && name.eq_ignore_ascii_case(LOCAL)) {
+            return Err(wrong("that name is reserved"));
+        }
+        let trimmed = |key: &str, value: Option<String>| match value.as_deref().map(str::trim) {
+            Some("") => Err(wrong(&format!("{key} is empty"))),
+            value => Ok(value.map(str::to_owned)),
+        };
+        let resolve = |path: &str| paths::absolute(path, &caller.user_home, caller.config_folder());
+        let named_home = caller.home.clone().filter(|_| name == LOCAL);
+        let home = trimmed("home", self.home)?;
+        let mut command = self.command;
+        match (trimmed("url", self.url)?, trimmed("tokenEnv", self.token_env)?) {
+            (Some(_), _) | (_, Some(_)) if home.is_some() || command.is_some() => {
+                Err(wrong("give either home and command, or url and tokenEnv"))
+            }
+            (Some(_), None) | (None, Some(_)) => Err(wrong("url and tokenEnv go together")),
+            (Some(url), Some(token_env)) if named_home.is_none() => {
+                // A token pasted here by mistake must not be repeated in messages.
+                if token_env.len() > 100 || !token_env.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                {
+                    return Err(wrong("tokenEnv must be the name of a variable, such as T3_TOKEN"));
+                }
+                let origin =
+                    origin(&url).map_err(|cause| Error::new(Code::InvalidUrl, wrong(cause).message))?;
+                Ok(Place::Url { origin, token_env })
+            }
+            _ if name != LOCAL && home.is_none() && command.is_none() => {
+                Err(wrong("give home, command, or url with tokenEnv"))
+            }
+            _ => {
+                if let Some(command) = &mut command {
+                    let program = command.first_mut().filter(|program| !program.trim().is_empty());
+                    let program = program.ok_or_else(|| wrong("command is empty"))?;
+                    *program = match program.trim() {
+                        path if path.contains('/') => resolve(path)?.to_string_lossy().into_owned(),
+                        name => name.to_owned(),
+                    };
+                }
+                let path = named_home.or(home.as_deref().map(resolve).transpose()?);
+                Ok(Place::Home { path: path.unwrap_or_else(|| caller.default_home.clone()), command })
+            }
+        }
+    }
+}
+
+/// The origin that `url` names, if a token can safely be sent there.
+fn origin(url: &str) -> Result<String, &'static str> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("url must begin with https://")?;
+    let origin = url.origin().ascii_serialization();
+    if url.as_str() != format!("{origin}/") {
+        return Err("url must have no path, query, fragment or credentials");
+    }
+    if url.scheme() == "http" && !is_loopback(&url) {
+        return Err("url must use https, unless it is a tunnel on localhost");
+    }
+    Ok(origin)
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+fn invalid(caller: &Caller, cause: impl fmt::Display) -> Error {
+    Error::new(
+        Code::InvalidConfig,
+        format!("Cannot use {}: {cause}. Correct the file.", caller.config.display()),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn caller() -> Caller {
+        Caller {
+            user_home: "/home/u".into(),
+            config: "/home/u/conf/config.json".into(),
+            default_home: "/home/u/.t3".into(),
+            ..Caller::default()
+        }
+    }
+
+    fn machines(entries: &str) -> Result<Vec<(String, Place)>> {
+        Config::parse(format!(r#"{{"environments": {{{entries}}}}}"#).as_bytes(), &caller())
+            .map(|c| c.machines)
+    }
+
+    fn home(path: &str, command: Option<&[&str]>) -> Place {
+        Place::Home { path: path.into(), command: command.map(|c| c.iter().map(|s| s.to_string()).collect()) }
+    }
+
+    #[test]
+    fn each_kind_of_machine_is_read() {
+        let found = machines(
+            r#""a": {"home": " ~/t3 "}, "b": {"home": "t3", "command": ["~/bin/t3", "-x"]},
+               "c": {"url": " HTTPS://Box.example:443/ ", "tokenEnv": " T "}"#,
+        );
+        let expected = [
+            ("local", home("/home/u/.t3", None)),
+            ("a", home("/home/u/t3", None)),
+            ("b", home("/home/u/conf/t3", Some(&["/home/u/bin/t3", "-x"]))),
+            ("c", Place::Url { origin: "https://box.example".into(), token_env: "T".into() }),
+        ];
+        assert_eq!(found.unwrap(), expected.map(|(name, place)| (name.to_owned(), place)));
+    }
+
+    #[test]
+    fn the_home_flag_wins_over_the_file_for_local_alone() {
+        let caller = Caller { home: Some("/flag".into()), ..caller() };
+        let text = br#"{"environments": {"local": {"home": "/file"}, "other": {"command": ["t3"]}}}"#;
+        let found = Config::parse(text, &caller).unwrap().machines;
+        assert_eq!(found[0].1, home("/flag", None));
+        assert_eq!(found[1].1, home("/home/u/.t3", Some(&["t3"])));
+    }
+
+    #[test]
+    fn files_as_editors_save_them_give_the_same_result() {
+        let text = "{\r\n \"environments\": {\"a\": {\"home\": \"/é\"}}\r\n}\r\n";
+        let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), format!("\u{feff}{text}").as_bytes(), &utf16] {
+            assert_eq!(Config::parse(bytes, &caller()).unwrap().machines[1].1, home("/é", None));
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (entries, code, expected) in [
+            (r#""a": {"home": "/x",}"#, Code::InvalidConfig, "line 1 column"),
+            (r#""a": {"hom": "/x"}"#, Code::InvalidConfig, "unknown field `hom`"),
+            (r#""a": {"home": "/x"}, "a": {"home": "/y"}"#, Code::InvalidConfig, "duplicate"),
+            (r#""a b": {"home": "/x"}"#, Code::InvalidConfig, "letters, digits"),
+            (r#""All": {"home": "/x"}"#, Code::InvalidConfig, "reserved"),
+            (r#""a": {}"#, Code::InvalidConfig, "give home"),
+            (r#""a": {"command": []}"#, Code::InvalidConfig, "command is empty"),
+            (r#""a": {"url": "https://x"}"#, Code::InvalidConfig, "go together"),
+            (r#""a": {"url": "https://x", "tokenEnv": "T", "home": "/x"}"#, Code::InvalidConfig, "either"),
+            (
+                r#""a": {"url": "https://x", "tokenEnv": "secret.token"}"#,
+                Code::InvalidConfig,
+                "name of a variable",
+            ),
+            (r#""a": {"url": "http://box.example", "tokenEnv": "T"}"#, Code::InvalidUrl, "must use https"),
+            (r#""a": {"url": "box.example:3773", "tokenEnv": "T"}"#, Code::InvalidUrl, "begin with"),
+            (r#""a": {"url": "https://u:secret@x", "tokenEnv": "T"}"#, Code::InvalidUrl, "credentials"),
+            (r#""a": {"url": "https://x/pair#token=secret", "tokenEnv": "T"}"#, Code::InvalidUrl, "no path"),
+        ] {
+            let error = machines(entries).unwrap_err();
+            assert!(error.code == code && error.message.contains(expected), "{entries}: {error}");
+            assert!(!error.message.contains("secret"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Errors carry a code for programs and a message for people, on every surface.
+
+use std::{fmt, path::Path};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Code {
+    InvalidArgument,
+    CommandNotFound,
+
+    ConfigNotFound,
+    InvalidConfig,
+    InvalidUrl,
+    TokenRequired,
+    EnvironmentNotFound,
+    EnvironmentMismatch,
+
+    ServerNotRunning,
+    InvalidRuntime,
+    ServerUnreachable,
+    UnsupportedServer,
+    MatchingCliRequired,
+    AuthFailed,
+
+    RequestFailed,
+    /// T3 answered with a failure. Scripts also know a missing thread by this code.
+    HttpError,
+    InvalidResponse,
+    Cancelled,
+    RpcConnectFailed,
+    RpcRejected,
+    RpcError,
+
+    ProjectNotFound,
+    AmbiguousProject,
+    AmbiguousThread,
+    ThreadInactive,
+    HistoryIncomplete,
+
+    SocketPathTooLong,
+    SocketForbidden,
+    EngineUnavailable,
+    /// The helper is newer than the headless engine, and should replace it.
+    EngineOutdated,
+    StateUnusable,
+    InternalError,
+
+    /// A code from a newer engine.
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Error {
+    pub code: Code,
+    /// The cause, then the next step.
+    pub message: String,
+    /// Always false; scripts expect the field.
+    retryable: bool,
+    #[serde(flatten)]
+    pub details: Box<Map<String, Value>>,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), retryable: false, details: Box::default() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::InvalidArgument, message)
+    }
+
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(Code::InternalError, format!("t3threads failed unexpectedly: {cause}. Please report this."))
+    }
+
+    /// A file in our state directory could not be used.
+    pub fn state(path: &Path, cause: impl fmt::Display) -> Self {
+        let message = format!(
+            "Cannot use {}: {cause}. Check its permissions and the free disk space, or set \
+             T3THREADS_STATE_DIR to another folder.",
+            path.display()
+        );
+        Self::new(Code::StateUnusable, message)
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        self.details.insert(key.into(), serde_json::json!(value));
+        self
+    }
+
+    pub fn on(&self, environment: &str) -> MachineError {
+        MachineError {
+            environment: environment.into(),
+            code: self.code.clone(),
+            message: self.message.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}: {}", self.code, self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Why a machine is missing from an answer, wholly or in part.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MachineError {
+    pub environment: String,
+    #[schemars(with = "String")]
+    pub code: Code,
+    pub message: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_from_a_newer_engine_is_kept() {
+        let text = r#"{"code":"BRAND_NEW","message":"m","retryable":false,"ref":"local:t"}"#;
+        let error: Error = serde_json::from_str(text).unwrap();
+        assert_eq!(error.to_string(), "BRAND_NEW: m");
+        assert_eq!(serde_json::to_string(&error).unwrap(), text);
+        assert_eq!(Code::MatchingCliRequired.to_string(), "MATCHING_CLI_REQUIRED");
+    }
+}

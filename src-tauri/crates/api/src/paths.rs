@@ -1,0 +1,134 @@
+//! Where our files are.
+
+use std::{
+    env, fs,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
+    path::{Component, Path, PathBuf},
+};
+
+use crate::{Code, Error, Result};
+
+/// The longest socket path that both macOS and Linux accept, in bytes.
+const SOCKET_PATH_LIMIT: usize = if cfg!(target_os = "macos") { 103 } else { 107 };
+
+/// The folder that one engine owns.
+#[derive(Clone, Debug)]
+pub struct StateDir(PathBuf);
+
+impl StateDir {
+    pub const VARIABLE: &str = "T3THREADS_STATE_DIR";
+
+    pub fn from_environment() -> Result<Self> {
+        let (home, cwd) = (user_home()?, env::current_dir().ok());
+        let named = |name| variable(name).map(|path| absolute(&path, &home, cwd.as_deref())).transpose();
+        let path = match named(Self::VARIABLE)? {
+            Some(path) => path,
+            None => named("XDG_STATE_HOME")?.unwrap_or_else(|| home.join(".local/state")).join("t3threads"),
+        };
+        let state = Self(path);
+        let length = state.socket().as_os_str().len();
+        if length > SOCKET_PATH_LIMIT {
+            let message = format!(
+                "The socket path {} is {length} bytes long, and the system allows {SOCKET_PATH_LIMIT}. \
+                 Set {} to a shorter folder.",
+                state.socket().display(),
+                Self::VARIABLE
+            );
+            return Err(Error::new(Code::SocketPathTooLong, message));
+        }
+        Ok(state)
+    }
+
+    /// Makes the folder, or an existing one, private to its owner.
+    pub fn create(&self) -> Result<()> {
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)
+            .and_then(|()| fs::set_permissions(&self.0, fs::Permissions::from_mode(0o700)))
+            .map_err(|error| Error::state(&self.0, error))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("engine.sock")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("t3threads.db")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("engine.log")
+    }
+
+    /// Present from when the user quits the app until they open it again.
+    pub fn quit_marker(&self) -> PathBuf {
+        self.0.join("app-quit")
+    }
+}
+
+/// Options that create a missing file for its owner alone, and keep what an existing one holds.
+pub fn private_file() -> fs::OpenOptions {
+    let mut options = fs::OpenOptions::new();
+    options.read(true).append(true).create(true).mode(0o600);
+    options
+}
+
+pub fn open_private(path: &Path) -> Result<fs::File> {
+    private_file().open(path).map_err(|error| Error::state(path, error))
+}
+
+/// A variable's trimmed value. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn user_home() -> Result<PathBuf> {
+    env::home_dir().ok_or_else(|| Error::invalid("This user has no home folder. Set HOME."))
+}
+
+/// Expands a leading `~`, resolves against `base`, and removes `.` and `..`.
+pub fn absolute(path: &str, home: &Path, base: Option<&Path>) -> Result<PathBuf> {
+    let joined = match (Path::new(path).strip_prefix("~"), base) {
+        (Ok(rest), _) => home.join(rest),
+        _ if path.starts_with('/') => path.into(),
+        (_, Some(base)) => base.join(path),
+        (_, None) => {
+            let message =
+                format!("The working directory is gone, so {path:?} means nothing. Give a full path.");
+            return Err(Error::invalid(message));
+        }
+    };
+    let mut clean = PathBuf::new();
+    for component in joined.components() {
+        match component {
+            Component::ParentDir => drop(clean.pop()),
+            other => clean.push(other),
+        }
+    }
+    Ok(clean)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_resolve_as_in_a_shell() {
+        let resolve = |path| absolute(path, Path::new("/home/u"), Some(Path::new("/src/app"))).unwrap();
+        for (path, expected) in [
+            ("~", "/home/u"),
+            ("~/x/", "/home/u/x"),
+            (".", "/src/app"),
+            ("../b/./c", "/src/b/c"),
+            ("~x", "/src/app/~x"),
+        ] {
+            assert_eq!(resolve(path).to_str(), Some(expected));
+        }
+        assert!(absolute(".", Path::new("/home/u"), None).is_err());
+    }
+}

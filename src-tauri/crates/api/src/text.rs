@@ -1,0 +1,96 @@
+//! Other people's text, made safe to show and comparable without regard to case.
+
+/// Text for one line of a terminal or a menu, at most `limit` characters long.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
+    let mut characters = words.flat_map(str::chars).map(visible);
+    let mut line: String = characters.by_ref().take(limit).collect();
+    if characters.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// Text for a terminal, with its lines kept.
+pub fn inert(text: &str) -> String {
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if matches!(c, '\n' | '\t') { c } else { visible(c) })
+        .collect()
+}
+
+/// True for characters that drive a terminal or reorder the text around them.
+pub fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn visible(character: char) -> char {
+    if is_active(character) { char::REPLACEMENT_CHARACTER } else { character }
+}
+
+/// The same string for every way of capitalising `text`, in any script.
+pub fn fold(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    fold_into(text, &mut folded);
+    folded
+}
+
+/// Appends the folded `text`. Each character folds by itself, so a part of a text folds to a part
+/// of the folded text.
+pub fn fold_into(text: &str, folded: &mut String) {
+    let start = folded.len();
+    let mut rest = text;
+    loop {
+        let (ascii, other) = rest.split_at(encoding_rs::Encoding::ascii_valid_up_to(rest.as_bytes()));
+        folded.push_str(ascii);
+        let Some(character) = other.chars().next() else { break };
+        match character {
+            // Its lower case is "i" and a combining dot, which nobody types.
+            'İ' => folded.push('i'),
+            // Going through the upper case joins forms such as ς and σ, or ß and ss.
+            _ => folded
+                .extend(character.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase)),
+        }
+        rest = &other[character.len_utf8()..];
+    }
+    folded[start..].make_ascii_lowercase();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folding_ignores_case_in_every_script() {
+        for (a, b) in [
+            ("WebHook", "wEBhOOK"),
+            ("ОШИБКА", "ошибка"),
+            ("ΟΔΟΣ", "οδος"),
+            ("STRAẞE", "strasse"),
+            ("Straße", "STRASSE"),
+            ("İSTANBUL", "istanbul"),
+            ("ÉTÉ", "été"),
+        ] {
+            assert_eq!(fold(a), fold(b));
+        }
+        assert_ne!(fold("été"), fold("ete"));
+    }
+
+    #[test]
+    fn every_character_folds_like_its_other_cases() {
+        for character in ('\0'..'\u{1f000}').filter(|&c| c != 'İ') {
+            let text = character.to_string();
+            assert_eq!(fold(&text), fold(&text.to_uppercase()), "{character:?}");
+            assert_eq!(fold(&text), fold(&text.to_lowercase()), "{character:?}");
+        }
+    }
+
+    #[test]
+    fn shown_text_cannot_drive_a_terminal() {
+        assert_eq!(one_line(" a\x1b[2J\n b\u{9b}\u{202e} ", 20), "a\u{fffd}[2J b\u{fffd}\u{fffd}");
+        assert_eq!(one_line("abcdef", 4), "abc…");
+        assert_eq!(one_line("abcd", 4), "abcd");
+        assert_eq!(inert("a\r\nb\rc\x07"), "a\nb\u{fffd}c\u{fffd}");
+    }
+}

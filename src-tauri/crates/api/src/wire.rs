@@ -1,0 +1,69 @@
+//! What travels over the engine's socket: one JSON request, answered by lines of JSON.
+//!
+//! Engines and helpers of different versions meet during an update, so [`STATUS`], [`STOP`] and
+//! the shapes here may only gain optional fields.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, value::RawValue};
+
+use crate::{Error, Time, caller::Caller};
+
+/// Runs the command named after this prefix.
+pub const CALL: &str = "/call/";
+/// Takes the arguments of `events`, and goes on sending events.
+pub const FOLLOW: &str = "/follow";
+pub const STATUS: &str = "/engine/status";
+pub const STOP: &str = "/engine/stop";
+/// Asks a headless engine to make way for another host.
+pub const YIELD: &str = "/engine/yield";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Call {
+    /// The helper's version, if it wants an older headless engine to say so and not answer.
+    pub version: Option<String>,
+    pub caller: Caller,
+    pub arguments: Map<String, Value>,
+}
+
+/// One line of an answer. `Done` or `Failed` is the last.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Line {
+    Progress(Progress),
+    Item(Box<RawValue>),
+    Done(Box<RawValue>),
+    Failed(Error),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub message: String,
+    pub done: u64,
+    /// Unknown while there is nothing to count.
+    pub total: Option<u64>,
+}
+
+/// The kind of process that runs the engine, least entitled first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Host {
+    /// A `watch-run` that a helper started.
+    Detached,
+    /// A `watch-run` that a person or a service manager started.
+    Supervised,
+    App,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EngineStatus {
+    pub pid: u32,
+    pub socket: PathBuf,
+    pub version: String,
+    pub host: Host,
+    pub path: PathBuf,
+    pub started_at: Time,
+}
