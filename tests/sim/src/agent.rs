@@ -1,0 +1,119 @@
+//! The scripted agent, which does what the upper-case cues in its prompt say.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::Protocol;
+use crate::model::{Body, FailureKind, RequestKind, RequestState};
+use crate::turns::{BEAT, Step};
+use crate::world::{At, World};
+
+pub const COMMAND: &str = "cargo test";
+pub const PLAN: &str = "1. Add the table.\n2. Backfill it.";
+
+pub fn question() -> Value {
+    let options = ["SQLite", "Postgres"].map(|name| json!({"label": name, "description": name}));
+    json!({"id": "database", "header": "Database", "question": "Which database?", "options": options})
+}
+
+/// The value of `NAME=value`, or "" for a bare `NAME`. It must stand as a whole word.
+fn cue<'a>(prompt: &'a str, name: &str) -> Option<&'a str> {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    prompt.match_indices(name).find_map(|(start, _)| {
+        let rest = &prompt[start + name.len()..];
+        let value = rest.strip_prefix('=').and_then(|rest| rest.split(char::is_whitespace).next());
+        (!prompt[..start].ends_with(in_word) && !rest.starts_with(in_word)).then(|| value.unwrap_or(""))
+    })
+}
+
+fn prose(length: usize) -> String {
+    let words = "the retry handler reads a cached invoice and the worker commits it to the queue ";
+    words.chars().cycle().take(length).collect()
+}
+
+/// Lower case, so that quoting a reply never passes on a cue.
+fn usual_reply(prompt: &str) -> String {
+    let start = prompt.char_indices().rev().nth(59).map_or(0, |(index, _)| index);
+    format!("Done: {}", prompt[start..].to_lowercase())
+}
+
+/// Answers as a Codex agent receives them: a list for each question.
+fn describe_answers(answers: &Value) -> String {
+    let answers = answers.as_object().into_iter().flatten().map(|(id, answer)| {
+        let list = answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice);
+        let list: Vec<_> = list.iter().map(Value::to_string).collect();
+        format!("{}: {{\"answers\": [{}]}}", json!(id), list.join(", "))
+    });
+    format!("{{{}}}", answers.collect::<Vec<_>>().join(", "))
+}
+
+impl World {
+    /// The first part of a turn, up to any `HOLD`.
+    pub fn act(&mut self, at: At) {
+        if self[at].stop_requested {
+            return self.halt(at);
+        }
+        let prompt = self[at].prompt.clone();
+        if cue(&prompt, "BULK").is_some() {
+            self.add(at, Body::Assistant { text: prose(300), last: false });
+            self[at].reply = Some(prose(2400));
+        }
+        if let Some(path) = cue(&prompt, "EDIT").filter(|path| !path.is_empty()) {
+            self.add(at, Body::Edit(path.into()));
+        }
+        let Some(seconds) = cue(&prompt, "HOLD") else { return self.conclude(at) };
+        self[at].holding = true;
+        if let Some(time) = seconds.parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok()) {
+            self.schedule(time, at, Step::Conclude);
+        }
+    }
+
+    /// The rest of a turn. It is entered again after each answer.
+    pub fn conclude(&mut self, at: At) {
+        let prompt = self[at].prompt.clone();
+        let cued = |name| cue(&prompt, name).is_some();
+        if cued("CRASH") {
+            return match self.protocol {
+                Protocol::One => self.stop_session(at.thread),
+                Protocol::Two => self.fail(at, FailureKind::Crash, "The agent exited with code 3."),
+            };
+        }
+        if cued("FAIL") {
+            return self.fail(at, FailureKind::Provider, "The model is over capacity.");
+        }
+        for (name, kind) in [("APPROVAL", RequestKind::Approval), ("QUESTION", RequestKind::Question)] {
+            let asked = |body: &Body| matches!(body, Body::Request { kind: other, .. } if *other == kind);
+            if cued(name) && !self[at].items.iter().any(|item| asked(&item.body)) {
+                self[at].holding = true;
+                return self.add(at, Body::Request { kind, state: RequestState::Open });
+            }
+        }
+        if cued("PLAN") {
+            self.add(at, Body::Plan { implemented_at: None });
+        }
+        let mut text = self[at].reply.take().unwrap_or_else(|| usual_reply(&prompt));
+        let messages = self[at].items.iter().filter(|item| matches!(item.body, Body::User { .. }));
+        let steers = messages.count() - 1;
+        if steers > 0 {
+            text += &format!(" Steered {steers} time(s).");
+        }
+        self.add(at, Body::Assistant { text, last: true });
+        self.complete(at);
+    }
+
+    pub fn hear_answer(&mut self, at: At, kind: RequestKind, answer: &Value) {
+        if self[at].wedged {
+            return;
+        }
+        let decision = answer.as_str().unwrap_or("None");
+        self[at].reply = Some(match kind {
+            RequestKind::Approval => format!("Decision was {decision}."),
+            RequestKind::Question => format!("You answered {}", describe_answers(answer)),
+        });
+        if decision.starts_with("accept") {
+            self.add(at, Body::Command(COMMAND));
+        }
+        self.schedule(BEAT, at, if decision == "cancel" { Step::Halt } else { Step::Conclude });
+    }
+}

@@ -1,0 +1,150 @@
+//! Where a user's message goes: into a new turn, the queue, or the turn that is running.
+
+use std::time::Instant;
+
+use crate::model::{Body, Status, Turn};
+use crate::turns::{BEAT, Step};
+use crate::world::{At, World};
+use crate::{Protocol, new_id};
+
+pub struct Message {
+    pub id: String,
+    pub text: String,
+    pub delivery: Delivery,
+    pub source: String,
+    pub title_seed: Option<String>,
+    /// The thread whose plan this message carries out.
+    pub implements_plan_of: Option<String>,
+}
+
+/// What to do if the thread is busy. Steering and restarting may name the run they mean.
+pub enum Delivery {
+    Auto,
+    Queue,
+    Steer(Option<String>),
+    Restart(Option<String>),
+}
+
+impl Message {
+    pub fn new(text: &str, delivery: Delivery) -> Message {
+        let (text, source) = (text.into(), "web".into());
+        Message { id: new_id(), text, delivery, source, title_seed: None, implements_plan_of: None }
+    }
+}
+
+impl World {
+    pub fn deliver(&mut self, thread: usize, message: Message) -> Result<(), String> {
+        let joins = self.turn_to_join(thread, &message.delivery)?;
+        self.prepare_for(thread, &message);
+        match joins {
+            Some(at) => self.steer(at, message),
+            None if self.protocol == Protocol::One => self.accept(thread, message),
+            None => self.start_or_queue(thread, message),
+        }
+        if self.protocol == Protocol::Two {
+            self.quiet_until = Instant::now() + self.faults.start_delay;
+        }
+        Ok(())
+    }
+
+    fn turn_to_join(&self, thread: usize, delivery: &Delivery) -> Result<Option<At>, String> {
+        let in_progress = self.threads[thread].turn_in_progress().map(|turn| At { thread, turn });
+        let target = match delivery {
+            Delivery::Queue => return Ok(None),
+            Delivery::Auto => return Ok(in_progress.filter(|&at| self[at].status == Status::Running)),
+            Delivery::Steer(None) | Delivery::Restart(None) => {
+                in_progress.filter(|&at| self[at].status.interruptible())
+            }
+            Delivery::Steer(Some(run)) | Delivery::Restart(Some(run)) => Some(self.find_run(thread, run)?),
+        };
+        match target.map(|at| self[at].status) {
+            None | Some(Status::Running) => Ok(target),
+            Some(Status::Completed) if in_progress.is_none() && matches!(delivery, Delivery::Steer(_)) => {
+                Ok(None)
+            }
+            Some(status) => Err(format!("The run is {status:?} and cannot be steered.").to_lowercase()),
+        }
+    }
+
+    /// What any message does to its thread, wherever it then goes.
+    pub fn prepare_for(&mut self, position: usize, message: &Message) {
+        let now = self.touch(position);
+        let thread = &mut self.threads[position];
+        (thread.settled_at, thread.reopened) = (None, false);
+        (thread.snoozed_at, thread.snoozed_until) = (None, None);
+        for item in thread.turns.iter_mut().flat_map(|turn| &mut turn.items) {
+            if let Body::User { overwritten, .. } = &mut item.body {
+                *overwritten |= item.id == message.id;
+            }
+        }
+        let untitled = message.title_seed.as_ref() == Some(&thread.title)
+            || self.protocol == Protocol::One && thread.title == "New thread";
+        if untitled && thread.turns.is_empty() {
+            self.schedule_for_thread(position, Step::Retitle);
+        }
+        if let Some(planner) = message.implements_plan_of.as_ref().and_then(|id| self.position(id)) {
+            self.publish(planner);
+            for item in self.threads[planner].turns.iter_mut().flat_map(|turn| &mut turn.items) {
+                if let Body::Plan { implemented_at } = &mut item.body {
+                    implemented_at.get_or_insert(now);
+                }
+            }
+        }
+    }
+
+    fn push_message(&mut self, at: At, message: Message, intent: &'static str) {
+        let Message { id, text, source, .. } = message;
+        self.push(at, id, Body::User { text, intent, source, overwritten: false });
+    }
+
+    /// Adds a turn as part of the last change to its thread.
+    pub fn open_turn(&mut self, position: usize, message: Message, status: Status) -> At {
+        let thread = &mut self.threads[position];
+        let dequeued = status != Status::Queued;
+        thread.turns.push(Turn {
+            id: new_id(),
+            message_id: message.id.clone(),
+            prompt: message.text.clone(),
+            status,
+            dequeued,
+            requested_at: thread.updated_at,
+            ..Turn::default()
+        });
+        let at = At { thread: position, turn: thread.turns.len() - 1 };
+        self.push_message(at, message, if dequeued { "turn_start" } else { "queued_turn" });
+        at
+    }
+
+    /// Protocol 1 only stores the message. Until the start, the thread looks as it did before.
+    fn accept(&mut self, thread: usize, message: Message) {
+        let at = self.open_turn(thread, message, Status::Queued);
+        if self.threads[thread].listed() {
+            self.schedule(self.faults.start_delay + BEAT, at, Step::Start);
+        } else {
+            self[at].status = Status::Cancelled;
+        }
+    }
+
+    pub(super) fn start_or_queue(&mut self, thread: usize, message: Message) {
+        if self.threads[thread].current_turn().is_some() {
+            let held = self.threads[thread].turns.iter().any(|turn| turn.held);
+            let at = self.open_turn(thread, message, Status::Queued);
+            self[at].held = held;
+        } else {
+            let at = self.open_turn(thread, message, Status::Starting);
+            self.schedule(self.faults.start_delay + BEAT, at, Step::Run);
+        }
+    }
+
+    fn steer(&mut self, at: At, message: Message) {
+        if self.protocol == Protocol::Two && self[at].has_open_request() {
+            self.wedge(at);
+        } else if matches!(message.delivery, Delivery::Restart(_)) {
+            self.unschedule(at);
+            let turn = &mut self[at];
+            (turn.status, turn.prompt, turn.holding) = (Status::Starting, message.text.clone(), false);
+            self.schedule(BEAT, at, Step::Run);
+        }
+        self.push_message(at, message, "steer");
+    }
+}

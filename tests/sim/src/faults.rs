@@ -1,0 +1,41 @@
+//! The ways a simulator can be told to misbehave.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    /// Connections stay open, but nothing passes until this is cleared.
+    pub silent: bool,
+    /// Added to each HTTP request and each RPC.
+    pub latency: Duration,
+    /// Shifts new timestamps and the `Date` header.
+    pub clock_skew_seconds: i64,
+    /// The version in the descriptor. A protocol 2 server also demands it of its clients.
+    pub announced_protocol: Option<u64>,
+    /// Reading these threads gives 500.
+    pub failing_threads: HashSet<String>,
+    /// These threads are alive, but left out of shell snapshots.
+    pub omitted_threads: HashSet<String>,
+    /// Adds unknown fields, stream kinds and item types, and one malformed row to each snapshot.
+    pub junk: bool,
+    /// So many commands are applied, and then the socket closes before the receipt.
+    pub receipts_to_drop: usize,
+    /// So many commands close the socket without being applied.
+    pub commands_to_drop: usize,
+    /// How long a thread that was just messaged still looks idle: everywhere on protocol 1, and on
+    /// shell streams only on protocol 2.
+    pub start_delay: Duration,
+    /// Protocol 2: `/bounded` lists only the checkpoints of its window.
+    pub windowed_checkpoints: bool,
+    pub service_time: Option<ServiceTime>,
+    /// Turns make no progress except through [`Sim::step`](crate::Sim::step).
+    pub paused: bool,
+}
+
+/// Delays that are served one at a time, to stand in for a real server's cost in benchmarks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ServiceTime {
+    pub shell_per_thread: Duration,
+    pub thread_read: Duration,
+}

@@ -1,0 +1,272 @@
+//! Projects, threads and turns, in a form that belongs to neither protocol.
+
+use serde_json::{Value, json};
+
+use crate::clock::Millis;
+
+pub fn default_model() -> Value {
+    json!({"instanceId": "codex", "model": "gpt-5.4"})
+}
+
+pub struct Project {
+    pub id: String,
+    pub title: String,
+    pub root: String,
+    pub repository: Option<String>,
+    pub created_at: Millis,
+    pub sequence: u64,
+    /// The branch and folder of each worktree made so far.
+    pub worktrees: Vec<(String, String)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Thread {
+    pub id: String,
+    pub project: String,
+    pub title: String,
+    pub model: Value,
+    pub runtime_mode: String,
+    pub interaction_mode: String,
+    pub branch: Option<String>,
+    pub worktree: Option<String>,
+    pub source: String,
+    /// Set for a subagent.
+    pub parent: Option<String>,
+    pub root: Option<String>,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+    pub archived_at: Option<Millis>,
+    pub deleted_at: Option<Millis>,
+    pub settled_at: Option<Millis>,
+    /// The user took the thread back from the settled shelf.
+    pub reopened: bool,
+    pub snoozed_at: Option<Millis>,
+    pub snoozed_until: Option<Millis>,
+    pub pinned_at: Option<Millis>,
+    pub pin_order: Option<String>,
+    pub visited_at: Option<Millis>,
+    pub background_work: bool,
+    pub pull_requests: Vec<PullRequest>,
+    pub session: Option<AgentSession>,
+    pub turns: Vec<Turn>,
+    /// The server's sequence at the last change.
+    pub sequence: u64,
+    /// The real time of the last change, which keeps quick changes a millisecond apart.
+    pub clock: Millis,
+}
+
+#[derive(Clone)]
+pub struct PullRequest {
+    pub number: u64,
+    pub title: String,
+    pub linked_at: Millis,
+}
+
+/// The agent's process. Only protocol 1 shows it.
+#[derive(Clone)]
+pub struct AgentSession {
+    pub status: &'static str,
+    pub error: Option<String>,
+    pub updated_at: Millis,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Status {
+    #[default]
+    Queued,
+    Preparing,
+    Starting,
+    Running,
+    /// The agent has finished and the checkpoint is being saved.
+    Waiting,
+    Completed,
+    Failed,
+    Interrupted,
+    Cancelled,
+    RolledBack,
+}
+
+#[derive(Clone, Default)]
+pub struct Turn {
+    pub id: String,
+    pub message_id: String,
+    pub prompt: String,
+    pub status: Status,
+    pub requested_at: Millis,
+    /// None if the agent never saw the prompt.
+    pub started_at: Option<Millis>,
+    pub completed_at: Option<Millis>,
+    pub items: Vec<Item>,
+    /// It has left the queue, so its prompt is part of the protocol 2 transcript.
+    pub dequeued: bool,
+    pub held: bool,
+    pub stop_requested: bool,
+    /// Protocol 1 says `interrupted` only until the checkpoint is saved.
+    pub reads_interrupted: bool,
+    /// The agent is waiting on a `HOLD` cue or a request.
+    pub holding: bool,
+    pub wedged: bool,
+    /// Replaces the usual closing message.
+    pub reply: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Item {
+    pub id: String,
+    /// Orders items across turns, which backdated times cannot.
+    pub serial: u64,
+    pub at: Millis,
+    pub body: Body,
+}
+
+#[derive(Clone)]
+pub enum Body {
+    User {
+        text: String,
+        intent: &'static str,
+        source: String,
+        /// A later message reused the id.
+        overwritten: bool,
+    },
+    Assistant {
+        text: String,
+        last: bool,
+    },
+    Command(&'static str),
+    Edit(String),
+    Request {
+        kind: RequestKind,
+        state: RequestState,
+    },
+    Plan {
+        implemented_at: Option<Millis>,
+    },
+    Workspace,
+    StopRequested,
+    Stopped,
+    Failure(Failure),
+    Checkpoint,
+}
+
+#[derive(Clone)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FailureKind {
+    Provider,
+    Crash,
+    Start,
+    Workspace,
+    /// An answer to a request that was no longer open.
+    Answer(RequestKind),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RequestKind {
+    Approval,
+    Question,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum RequestState {
+    Open,
+    /// A decision, or answers by question id.
+    Answered {
+        answer: Value,
+        at: Millis,
+    },
+    Cancelled,
+}
+
+impl Status {
+    pub fn in_progress(self) -> bool {
+        matches!(self, Status::Preparing | Status::Starting | Status::Running | Status::Waiting)
+    }
+
+    pub fn interruptible(self) -> bool {
+        self.in_progress() && self != Status::Waiting
+    }
+
+    pub fn unfinished(self) -> bool {
+        self.in_progress() || self == Status::Queued
+    }
+}
+
+impl Item {
+    pub fn is_open_request(&self) -> bool {
+        matches!(self.body, Body::Request { state: RequestState::Open, .. })
+    }
+}
+
+impl Turn {
+    pub fn has_open_request(&self) -> bool {
+        self.items.iter().any(Item::is_open_request)
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.items.iter().find_map(|item| match &item.body {
+            Body::Failure(failure) => Some(failure),
+            _ => None,
+        })
+    }
+
+    pub fn checkpoint(&self) -> Option<&Item> {
+        self.items.iter().rfind(|item| matches!(item.body, Body::Checkpoint))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.items.iter().filter_map(|item| match &item.body {
+            Body::Edit(path) => Some(path.as_str()),
+            _ => None,
+        })
+    }
+}
+
+impl Thread {
+    /// Whether the thread belongs in the shell.
+    pub fn listed(&self) -> bool {
+        self.archived_at.is_none() && self.deleted_at.is_none()
+    }
+
+    pub fn root_id(&self) -> &str {
+        self.root.as_ref().unwrap_or(&self.id)
+    }
+
+    pub fn turn_in_progress(&self) -> Option<usize> {
+        self.turns.iter().rposition(|turn| turn.status.in_progress())
+    }
+
+    /// The turn in progress, or else the one that will start next.
+    pub fn current_turn(&self) -> Option<usize> {
+        let next = || self.turns.iter().position(|turn| turn.status == Status::Queued && !turn.held);
+        self.turn_in_progress().or_else(next)
+    }
+
+    /// Every item that has not been rolled back.
+    pub fn items(&self) -> impl DoubleEndedIterator<Item = &Item> {
+        self.turns.iter().filter(|turn| turn.status != Status::RolledBack).flat_map(|turn| &turn.items)
+    }
+
+    pub fn open_requests(&self) -> impl Iterator<Item = (&Item, RequestKind)> {
+        self.items().filter_map(|item| match item.body {
+            Body::Request { kind, state: RequestState::Open } => Some((item, kind)),
+            _ => None,
+        })
+    }
+
+    pub fn latest_user_message(&self) -> Option<&Item> {
+        self.items().filter(|item| matches!(item.body, Body::User { .. })).max_by_key(|item| item.serial)
+    }
+
+    pub fn has_open_plan(&self) -> bool {
+        let newest = self.items().rfind(|item| matches!(item.body, Body::Plan { .. }));
+        newest.is_some_and(|item| matches!(item.body, Body::Plan { implemented_at: None }))
+    }
+
+    pub fn settled_override(&self) -> Option<&'static str> {
+        self.settled_at.map(|_| "settled").or(self.reopened.then_some("active"))
+    }
+}

@@ -1,0 +1,100 @@
+//! The HTTP routes that check credentials and hand them out.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::FormRejection;
+use axum::extract::{Form, State};
+use axum::http::{HeaderMap, header};
+use axum::{Json, body::Bytes};
+use serde_json::{Value, json};
+
+use super::Shared;
+use super::http::{Error, Parameters, Reply};
+use crate::Protocol;
+use crate::auth::{self, Grant, Kind};
+use crate::clock::{self, iso};
+use crate::wire::{config, merge};
+use crate::world::World;
+
+const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
+const EXCHANGE: [(&str, &str); 3] = [
+    ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+    ("subject_token_type", "urn:t3:params:oauth:token-type:environment-bootstrap"),
+    ("requested_token_type", ACCESS_TOKEN),
+];
+
+impl Shared {
+    pub(super) fn check(&self, kind: Kind, secret: &str) -> Result<Grant, Error> {
+        self.auth.find(kind, secret).ok_or(Error::Unauthorized("invalid_credential"))
+    }
+
+    pub(super) fn bearer(&self, headers: &HeaderMap) -> Result<Grant, Error> {
+        let token =
+            headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+        self.check(Kind::Session, token.ok_or(Error::Unauthorized("missing_credential"))?)
+    }
+
+    pub(super) fn require(&self, headers: &HeaderMap, scope: &'static str) -> Result<(), Error> {
+        self.bearer(headers)?.scopes.iter().any(|it| it == scope).then_some(()).ok_or(Error::Scope(scope))
+    }
+
+    fn expiry(&self, grant: &Grant) -> String {
+        iso(grant.expires_at + self.read(World::skew))
+    }
+}
+
+/// A bad token is not an HTTP error here.
+pub async fn session(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Json<Value> {
+    let mut session = json!({"authenticated": false, "auth": config::auth_policy()});
+    if let Ok(grant) = shared.bearer(&headers) {
+        let older = auth::all_scopes(Protocol::One);
+        let scopes: Vec<_> = grant.scopes.iter().filter(|scope| older.contains(scope)).collect();
+        let known = json!({
+            "authenticated": true, "scopes": scopes, "sessionMethod": "bearer-access-token",
+            "expiresAt": shared.expiry(&grant),
+        });
+        session = merge(session, known);
+        if shared.read(|world| world.protocol) == Protocol::Two {
+            session["permissions"] = grant.scopes.into();
+        }
+    }
+    Json(session)
+}
+
+pub async fn ticket(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Reply {
+    let ticket = shared.auth.issue(Kind::Ticket, None, shared.bearer(&headers)?.scopes, auth::SHORT_LIFETIME);
+    Ok(Json(json!({"ticket": ticket.secret, "expiresAt": shared.expiry(&ticket)})))
+}
+
+pub async fn pairing(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Reply {
+    shared.require(&headers, "access:write")?;
+    let body: Value = serde_json::from_slice(&body).map_err(|_| Error::Schema)?;
+    let label = body["label"].as_str().map(str::to_owned);
+    let code = shared.auth.issue(Kind::Pairing, label, auth::pairing_scopes(), auth::SHORT_LIFETIME);
+    let reply = json!({"id": code.id, "credential": code.secret, "expiresAt": shared.expiry(&code)});
+    Ok(Json(merge(reply, code.label.map_or(json!({}), |label| json!({"label": label})))))
+}
+
+pub async fn exchange(
+    State(shared): State<Arc<Shared>>,
+    form: Result<Form<Parameters>, FormRejection>,
+) -> Reply {
+    let Form(form) = form.map_err(|_| Error::Schema)?;
+    if !EXCHANGE.iter().all(|&(key, value)| form.get(key).is_some_and(|sent| sent == value)) {
+        return Err(Error::Schema);
+    }
+    let code = shared.check(Kind::Pairing, form.get("subject_token").ok_or(Error::Schema)?)?;
+    // Even a refused exchange uses the code up.
+    shared.auth.remove(Kind::Pairing, &code);
+    let asked = form.get("scope").map(|scopes| scopes.split_whitespace().map(str::to_owned).collect());
+    let scopes: Vec<String> = asked.unwrap_or_else(|| code.scopes.clone());
+    if !scopes.iter().all(|scope| code.scopes.contains(scope)) {
+        return Err(Error::Invalid("scope_not_granted"));
+    }
+    let label = form.get("client_label").cloned().or(code.label);
+    let session = shared.auth.issue(Kind::Session, label, scopes, auth::SESSION_LIFETIME);
+    Ok(Json(json!({
+        "access_token": session.secret, "issued_token_type": ACCESS_TOKEN, "token_type": "Bearer",
+        "expires_in": (session.expires_at - clock::real_now()) / 1000, "scope": session.scopes.join(" "),
+    })))
+}

@@ -1,0 +1,133 @@
+//! The RPC methods, the scope that each needs, and the faults that lose commands.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tokio::sync::{Notify, mpsc};
+
+use super::socket::Outgoing;
+use super::{Shared, pause};
+use crate::Faults;
+use crate::Protocol::{self, Two};
+use crate::auth::{OPERATE, READ};
+use crate::commands::{Dispatch, Fields};
+use crate::turns::BEAT;
+use crate::wire::errors::{self, Cause};
+use crate::wire::{config, projection, shell};
+use crate::world::World;
+
+type Outcome = Result<Value, Cause>;
+
+enum Method {
+    Read(fn(&World, Fields) -> Outcome),
+    Subscribe,
+    Dispatch,
+    Launch,
+}
+
+fn method(protocol: Protocol, tag: &str) -> Option<Method> {
+    Some(Method::Read(match (protocol, tag) {
+        (_, "orchestration.subscribeShell") => return Some(Method::Subscribe),
+        (_, "orchestration.dispatchCommand") => return Some(Method::Dispatch),
+        (Two, "orchestration.launchThread") => return Some(Method::Launch),
+        (_, "server.probe") => |_, _| Ok(json!({})),
+        (_, "server.getSettings") => |world, _| Ok(config::settings(world)),
+        (_, "server.getConfig") => |world, _| Ok(config::config(world)),
+        (_, "vcs.listRefs") => |world, fields| Ok(config::refs(world, &fields.name("cwd")?)),
+        (_, "orchestration.getArchivedShellSnapshot") => |world, _| Ok(shell::archived(world)),
+        (Two, "orchestration.getThreadFamily") => |world, it| Ok(shell::family(world, &it.name("threadId")?)),
+        (Two, "orchestration.getOlderSettledThreads") => older_settled,
+        (Two, "orchestration.getThreadProjection") => windowed_projection,
+        _ => return None,
+    }))
+}
+
+fn older_settled(world: &World, fields: Fields) -> Outcome {
+    let before = fields.object("before")?;
+    let thread = before.optional("threadId", Fields::name)?.unwrap_or_default();
+    let limit = fields.get("limit", "1 to 50", |limit| limit.as_u64().filter(|it| (1..=50).contains(it)))?;
+    Ok(shell::older_settled(
+        world,
+        (before.time("settledAt")?, &thread),
+        limit as usize,
+        &fields.0["projectIds"],
+    ))
+}
+
+/// Cut to a window, with no cursor to say so.
+fn windowed_projection(world: &World, fields: Fields) -> Outcome {
+    let id = fields.name("threadId")?;
+    let thread = world.thread(&id).filter(|_| !world.faults.failing_threads.contains(&id));
+    Ok(projection::bounded(world, thread.ok_or_else(|| errors::unreadable_thread(&id))?)["projection"].take())
+}
+
+fn launch(world: &mut World, fields: Fields) -> Outcome {
+    let (position, resumed) = world.launch(fields)?;
+    let thread = &world.threads[position];
+    let projection = projection::bounded(world, thread)["projection"].take();
+    Ok(
+        json!({"threadId": thread.id, "projection": projection, "resumed": resumed, "sequence": world.sequence}),
+    )
+}
+
+/// One request in flight.
+pub struct Call {
+    pub shared: Arc<Shared>,
+    pub id: Value,
+    pub out: mpsc::UnboundedSender<Outgoing>,
+    pub acked: Arc<Notify>,
+}
+
+impl Call {
+    pub async fn run(self, request: Value, scopes: Vec<String>) {
+        let tag = request["tag"].as_str().unwrap_or_default();
+        self.shared.arrive(format!("RPC {tag}")).await;
+        let outcome = self.answer(tag, &request["payload"], &scopes).await;
+        let frame = |outcome| Outgoing::Frame(errors::exit(&self.id, outcome));
+        self.out.send(outcome.map_or(Outgoing::Cut, frame)).ok();
+    }
+
+    /// None if a fault has the socket cut instead.
+    async fn answer(&self, tag: &str, payload: &Value, scopes: &[String]) -> Option<Outcome> {
+        let Some(method) = method(self.shared.read(|world| world.protocol), tag) else {
+            return Some(Err(Cause::Die(format!("Unknown request tag: {tag}"))));
+        };
+        if !payload.is_object() {
+            return Some(Err(Cause::Die("Expected object".into())));
+        }
+        let scope = if matches!(method, Method::Dispatch | Method::Launch) { OPERATE } else { READ };
+        if !scopes.iter().any(|granted| granted == scope) {
+            return Some(Err(errors::missing_scope(scope)));
+        }
+        let fields = Fields(payload);
+        let outcome = match method {
+            Method::Read(read) => return Some(self.shared.read(|world| read(world, fields))),
+            Method::Subscribe => return Some(self.subscribe(fields).await),
+            _ if self.use_fault(|faults| &mut faults.commands_to_drop) => return None,
+            Method::Dispatch => self.dispatch(fields).await,
+            Method::Launch => self.shared.write(|world| launch(world, fields)),
+        };
+        (!self.use_fault(|faults| &mut faults.receipts_to_drop)).then_some(outcome)
+    }
+
+    fn use_fault(&self, count: fn(&mut Faults) -> &mut usize) -> bool {
+        self.shared.write(|world| {
+            let left = count(&mut world.faults);
+            std::mem::replace(left, left.saturating_sub(1)) > 0
+        })
+    }
+
+    async fn dispatch(&self, fields: Fields<'_>) -> Outcome {
+        let mut dispatch = Dispatch::parse(self.shared.read(|world| world.protocol), fields)?;
+        let new = dispatch.new_thread.is_some();
+        if let Some(thread) = dispatch.new_thread.take() {
+            self.shared.write(|world| world.bootstrap_thread(*thread))?;
+        }
+        if let Some(worktree) = dispatch.worktree.take() {
+            // A socket that closes in this time leaves an empty thread behind.
+            pause(BEAT + self.shared.read(|world| world.faults.start_delay)).await;
+            self.shared.write(|world| world.bootstrap_worktree(&dispatch.thread, worktree, new))?;
+        }
+        Ok(json!({"sequence": self.shared.write(|world| world.dispatch(dispatch))?}))
+    }
+}

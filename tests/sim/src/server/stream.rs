@@ -1,0 +1,73 @@
+//! `subscribeShell`: a snapshot or a catch-up, the marker, and then merged updates.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::pause;
+use super::rpc::Call;
+use super::socket::Outgoing;
+use crate::Protocol;
+use crate::commands::Fields;
+use crate::wire::errors::Cause;
+use crate::wire::shell;
+
+const MERGE_WINDOW: Duration = Duration::from_millis(10);
+const LONGEST_CATCH_UP: u64 = 1000;
+
+impl Call {
+    /// Sends the values, if there are any, and waits for their acknowledgement.
+    async fn chunk(&self, mut values: Vec<Value>) {
+        if values.is_empty() {
+            return;
+        }
+        if self.shared.read(|world| world.faults.junk) {
+            values.insert(0, json!({"kind": "weather.changed", "outlook": "fog"}));
+        }
+        let mut frame = json!({"_tag": "Chunk", "requestId": self.id});
+        frame["values"] = values.into();
+        let acked = self.acked.notified();
+        self.out.send(Outgoing::Frame(frame)).ok();
+        acked.await;
+    }
+
+    /// Sends what changed after `cursor`, and moves it on.
+    async fn send_changes(&self, cursor: &mut u64) {
+        let (changes, sequence) = self.shared.read(|world| (shell::changes(world, *cursor), world.sequence));
+        *cursor = sequence;
+        self.chunk(changes).await;
+    }
+
+    /// Returns only if the payload is invalid.
+    pub(super) async fn subscribe(&self, fields: Fields<'_>) -> Result<Value, Cause> {
+        let after =
+            fields.optional("afterSequence", |fields, key| fields.get(key, "number", Value::as_u64))?;
+        let (two, sequence) = self.shared.read(|world| (world.protocol == Protocol::Two, world.sequence));
+        let refresh = two.then(|| self.shared.read(shell::refresh));
+        let mut cursor;
+        if let Some(after) = after.filter(|&after| after <= sequence && sequence - after <= LONGEST_CATCH_UP)
+        {
+            cursor = after;
+            self.chunk(Vec::from_iter(refresh)).await;
+            self.send_changes(&mut cursor).await;
+        } else {
+            let omit = shell::Omit::read(|key| two && fields.flag(key));
+            let mut item = json!({"kind": "snapshot"});
+            (item["snapshot"], cursor) =
+                self.shared.read(|world| (shell::snapshot(world, omit), world.sequence));
+            self.shared.serve_shell(&item["snapshot"]).await;
+            self.chunk([item].into_iter().chain(refresh).collect()).await;
+        }
+        if fields.flag("requestCompletionMarker") {
+            self.chunk(vec![json!({"kind": "synchronized"})]).await;
+        }
+        loop {
+            self.shared.until(|world| world.sequence > cursor).await;
+            pause(MERGE_WINDOW).await;
+            while self.shared.read(|world| world.quiet_until > Instant::now()) {
+                pause(MERGE_WINDOW).await;
+            }
+            self.send_changes(&mut cursor).await;
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The handle on a simulator: its lifecycle, credentials, faults, and what it has observed.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::auth::{self, Kind};
+use crate::clock::Millis;
+use crate::server::{Server, Shared, lock};
+use crate::world::{At, World};
+use crate::{Faults, Protocol, Session, home};
+
+/// A simulated T3 Code server. Every method blocks, and dropping it stops the server.
+pub struct Sim {
+    pub(crate) shared: Arc<Shared>,
+    home: PathBuf,
+    process: Mutex<Process>,
+}
+
+#[derive(Default)]
+struct Process {
+    server: Option<Server>,
+    port: u16,
+    started_at: Millis,
+    /// The turns that were under way when the server went down.
+    orphans: Vec<At>,
+}
+
+fn listen(port: u16) -> std::io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+}
+
+fn port_of(listener: &TcpListener) -> u16 {
+    listener.local_addr().expect("a bound listener").port()
+}
+
+impl Sim {
+    /// Starts an empty server, and writes its discovery files and `t3` command into `home`.
+    pub fn start(protocol: Protocol, home: &Path) -> Sim {
+        let world = World::new(protocol, home, home::environment_id(home));
+        home::install_cli(home, protocol);
+        let sim = Sim { shared: Arc::new(Shared::new(world)), home: home.into(), process: Mutex::default() };
+        sim.restart();
+        sim
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.shared.read(|world| world.protocol)
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Where the server listens, or last listened.
+    pub fn origin(&self) -> String {
+        home::origin(lock(&self.process).port)
+    }
+
+    pub fn environment_id(&self) -> String {
+        self.shared.read(|world| world.environment_id.clone())
+    }
+
+    pub fn version(&self) -> String {
+        self.protocol().server_version().into()
+    }
+
+    /// Exits cleanly, which removes the runtime file.
+    pub fn stop(&self) {
+        self.shut_down(true);
+        std::fs::remove_file(home::runtime_file(&self.home)).ok();
+    }
+
+    /// Dies, leaving a runtime file whose process is not alive.
+    pub fn kill(&self) {
+        self.shut_down(false);
+        let process = lock(&self.process);
+        home::write_runtime_file(&self.home, home::DEAD_PID, process.port, process.started_at);
+    }
+
+    /// Starts again on another port with the same data, stopping first if need be.
+    pub fn restart(&self) {
+        let old = lock(&self.process).port;
+        let mut listeners = std::iter::repeat_with(|| listen(0).expect("a free port"));
+        let listener = listeners.find(|listener| port_of(listener) != old).expect("an endless supply");
+        self.stop();
+        self.boot(listener);
+    }
+
+    pub fn restart_on_same_port(&self) {
+        self.stop();
+        let port = lock(&self.process).port;
+        // A child that another test has forked, but not yet started, still holds the old listener.
+        let deadline = Instant::now() + Duration::from_secs(5);
+        loop {
+            match listen(port) {
+                Ok(listener) => return self.boot(listener),
+                Err(error) => assert!(Instant::now() < deadline, "cannot listen on {port} again: {error}"),
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn shut_down(&self, clean: bool) {
+        let mut process = lock(&self.process);
+        if let Some(server) = process.server.take() {
+            server.stop(clean);
+            process.orphans = self.shared.read(World::unfinished_turns);
+        }
+    }
+
+    fn boot(&self, listener: TcpListener) {
+        let mut process = lock(&self.process);
+        self.shared.write(|world| process.orphans.drain(..).for_each(|turn| world.abandon(turn)));
+        process.port = port_of(&listener);
+        process.started_at = self.shared.read(World::now);
+        process.server = Some(Server::start(self.shared.clone(), listener));
+        home::write_runtime_file(&self.home, std::process::id(), process.port, process.started_at);
+    }
+
+    /// A bearer token with every scope.
+    pub fn issue_token(&self, label: &str) -> String {
+        let scopes = auth::all_scopes(self.protocol());
+        self.shared.auth.issue(Kind::Session, Some(label.into()), scopes, auth::SESSION_LIFETIME).secret
+    }
+
+    /// The sessions that are neither revoked nor expired, oldest first.
+    pub fn sessions(&self) -> Vec<Session> {
+        let sessions = self.shared.auth.sessions().into_iter();
+        sessions
+            .map(|it| Session { id: it.id, label: it.label.unwrap_or_default(), scopes: it.scopes })
+            .collect()
+    }
+
+    pub fn revoke_all_sessions(&self) {
+        for session in self.shared.auth.sessions() {
+            self.shared.auth.remove(Kind::Session, &session);
+        }
+    }
+
+    /// Overrides the lifetime of later sessions, whatever their clients ask for.
+    pub fn set_session_lifetime(&self, lifetime: Duration) {
+        self.shared.auth.set_overrides(|overrides| overrides.session_lifetime = Some(lifetime));
+    }
+
+    /// How often the `t3` command has run, `--version` included.
+    pub fn cli_calls(&self) -> usize {
+        self.shared.auth.cli_calls()
+    }
+
+    /// `GET /path?query`, `POST /path` and `RPC tag`, in order. Pings and acks are left out.
+    pub fn requests(&self) -> Vec<String> {
+        lock(&self.shared.traffic).requests.clone()
+    }
+
+    pub fn clear_requests(&self) {
+        lock(&self.shared.traffic).requests.clear();
+    }
+
+    pub fn open_sockets(&self) -> usize {
+        lock(&self.shared.traffic).sockets.len()
+    }
+
+    /// The most HTTP thread reads ever in flight at once. They overlap only if a fault slows them.
+    pub fn most_concurrent_reads(&self) -> usize {
+        lock(&self.shared.traffic).most_reads
+    }
+
+    /// Drops every WebSocket without a close frame.
+    pub fn cut_sockets(&self) {
+        lock(&self.shared.traffic).sockets.clear();
+    }
+
+    pub fn faults<T>(&self, change: impl FnOnce(&mut Faults) -> T) -> T {
+        let (result, skew) = self.shared.write(|world| {
+            let result = change(&mut world.faults);
+            world.quiet_until = world.quiet_until.min(Instant::now() + world.faults.start_delay);
+            (result, world.skew())
+        });
+        self.shared.auth.set_overrides(|overrides| overrides.skew = skew);
+        result
+    }
+}
+
+impl Drop for Sim {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

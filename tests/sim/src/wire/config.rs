@@ -1,0 +1,110 @@
+//! What a server says about itself: descriptor, settings, providers and branches.
+
+use serde_json::{Value, json};
+
+use super::{junk, merge};
+use crate::Protocol;
+use crate::clock::iso;
+use crate::world::World;
+
+fn flags(names: &str) -> Value {
+    names.split_whitespace().map(|name| (name, true)).collect()
+}
+
+pub fn descriptor(world: &World) -> Value {
+    let shared = "repositoryIdentity connectionProbe threadSettlement threadSnooze threadPinning threadTitleRegeneration";
+    let own = world.protocol.pick(
+        merge(flags("pullRequests threadPinReorder"), json!({"agentActivityPublishing": false})),
+        flags("threadStop threadVisitedTracking threadPullRequests serverResolvedCommandContext"),
+    );
+    let mut descriptor = json!({
+        "environmentId": world.environment_id, "label": world.label, "platform": {"os": "linux", "arch": "x64"},
+        "serverVersion": world.protocol.server_version(), "capabilities": merge(flags(shared), own),
+    });
+    if let Some(version) = world.faults.announced_protocol.or(world.protocol.pick(None, Some(2))) {
+        descriptor["orchestrationProtocolVersion"] = version.into();
+    }
+    if world.protocol == Protocol::Two {
+        descriptor["databaseMigration"] = 80.into();
+    }
+    junk(world, descriptor)
+}
+
+pub fn auth_policy() -> Value {
+    json!({
+        "policy": "loopback-browser", "bootstrapMethods": ["one-time-token"],
+        "sessionMethods": ["browser-session-cookie", "bearer-access-token", "dpop-access-token"],
+        "sessionCookieName": "t3_session",
+    })
+}
+
+pub fn settings(world: &World) -> Value {
+    let provider = |enabled, binary| json!({"enabled": enabled, "binaryPath": binary, "homePath": "", "launchArgs": "", "customModels": []});
+    let shared = json!({
+        "newWorktreesStartFromOrigin": true,
+        "textGenerationModelSelection": {"instanceId": "codex", "model": "gpt-5.4-mini"},
+        "providers": {"codex": provider(true, "codex"), "claudeAgent": provider(false, "claude")},
+        "providerInstances": {},
+    });
+    let own = world.protocol.pick(
+        json!({"defaultThreadEnvMode": "local"}),
+        json!({
+            "defaultModelSelection": null, "defaultRuntimeMode": "full-access", "projectSettingsOverrides": {},
+            "projectSettingsFolded": false,
+        }),
+    );
+    junk(world, merge(merge(shared, own), world.settings.clone().into()))
+}
+
+/// A disabled provider is listed too, with models.
+fn provider(world: &World, driver: &str, name: &str, models: &[&str], effort: &str) -> Value {
+    let enabled = settings(world)["providers"][driver]["enabled"] == true;
+    let options = ["low", "medium", "high"].map(|id| json!({"id": id, "label": id}));
+    let effort = json!({"id": effort, "label": "Reasoning", "type": "select", "options": options, "currentValue": "medium"});
+    let model = |&slug: &&str| {
+        json!({
+            "slug": slug, "name": slug, "isCustom": false, "isDefault": slug == models[0],
+            "capabilities": {"optionDescriptors": [effort]},
+        })
+    };
+    json!({
+        "instanceId": driver, "driver": driver, "displayName": name, "enabled": enabled, "installed": enabled,
+        "version": enabled.then_some("1.0.0"), "status": if enabled { "ready" } else { "disabled" },
+        "auth": {"status": if enabled { "authenticated" } else { "unknown" }}, "checkedAt": iso(world.now()),
+        "models": models.iter().map(model).collect::<Value>(),
+    })
+}
+
+pub fn config(world: &World) -> Value {
+    let providers = [
+        provider(world, "claudeAgent", "Claude", &["claude-opus-5"], "effort"),
+        provider(world, "codex", "Codex", &["gpt-5.4", "gpt-5.4-mini"], "reasoningEffort"),
+    ];
+    let config = json!({
+        "environment": descriptor(world), "auth": auth_policy(), "cwd": world.home.display().to_string(),
+        "keybindings": [], "issues": [], "providers": providers, "settings": settings(world),
+        "shellResumeCompletionMarker": true, "threadResumeCompletionMarker": true,
+    });
+    merge(
+        config,
+        flags(world.protocol.pick("threadSnapshotPagination", "shellThreadFamilies shellOlderSettled")),
+    )
+}
+
+pub fn refs(world: &World, cwd: &str) -> Value {
+    let project =
+        world.projects.iter().find(|it| it.root == cwd || it.worktrees.iter().any(|(_, dir)| dir == cwd));
+    let refs = project.into_iter().flat_map(|project| {
+        let plain = world.refs.iter().enumerate().map(|(n, name)| (name, (n == 0).then_some(&project.root)));
+        plain.chain(project.worktrees.iter().map(|(branch, folder)| (branch, Some(folder))))
+    });
+    let describe = |(name, folder): (&String, Option<&String>)| {
+        let current = folder.is_some_and(|folder| folder == cwd);
+        json!({"name": name, "isRemote": false, "current": current, "isDefault": false, "worktreePath": folder})
+    };
+    let refs: Vec<_> = refs.map(describe).collect();
+    json!({
+        "refs": refs, "isRepo": project.is_some(), "nextCursor": null, "totalCount": refs.len(),
+        "hasPrimaryRemote": project.is_some_and(|project| project.repository.is_some()),
+    })
+}
