@@ -1,5 +1,7 @@
 //! Other people's text, made safe to show and comparable without regard to case.
 
+use std::ops::Range;
+
 /// Text for one line of a terminal or a menu, at most `limit` characters long.
 pub fn one_line(text: &str, limit: usize) -> String {
     let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
@@ -55,6 +57,30 @@ pub fn fold_into(text: &str, folded: &mut String) {
         rest = &other[character.len_utf8()..];
     }
     folded[start..].make_ascii_lowercase();
+}
+
+/// The part of `text` that a range of its folded form comes from.
+pub fn unfold(text: &str, range: Range<usize>) -> Range<usize> {
+    let mut found = 0..text.len();
+    let mut folded = String::new();
+    let mut folded_offset = 0;
+    for (offset, character) in text.char_indices() {
+        if folded_offset <= range.start {
+            found.start = offset;
+        }
+        if folded_offset >= range.end {
+            found.end = offset;
+            break;
+        }
+        folded_offset += if character.is_ascii() {
+            1
+        } else {
+            folded.clear();
+            fold_into(&text[offset..offset + character.len_utf8()], &mut folded);
+            folded.len()
+        };
+    }
+    found
 }
 
 #[cfg(test)]

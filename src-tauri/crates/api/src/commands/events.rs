@@ -66,6 +66,7 @@ pub enum Change {
     /// A machine's threads are current only while it is live.
     Machine {
         environment: String,
+        environment_id: Option<String>,
         state: MachineState,
         last_seen_at: Option<Time>,
         error: Option<MachineError>,

@@ -1,0 +1,148 @@
+//! Finding a T3 server and learning what it is.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use reqwest::{Method, header};
+use rustix::process::{Pid, test_kill_process};
+use serde_json::Value;
+use t3threads_api::{Code, Error, Result, Time};
+use url::Url;
+
+use crate::{
+    Protocol,
+    http::Http,
+    json::{self, Fields},
+};
+
+/// How long the small requests before a connection may take.
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A T3 server that has answered.
+#[derive(Clone)]
+pub struct Server {
+    pub environment_id: String,
+    pub label: Option<String>,
+    pub version: String,
+    pub protocol: Protocol,
+    /// How far the server's clock is ahead of ours, in milliseconds. Zero if too small to measure.
+    pub clock_skew: i64,
+    descriptor: Value,
+    pub(crate) http: Http,
+}
+
+pub fn runtime_file(home: &Path) -> PathBuf {
+    home.join("userdata/server-runtime.json")
+}
+
+impl Server {
+    pub async fn at(origin: &str) -> Result<Self> {
+        let url = Url::parse(origin).map_err(|error| Error::new(Code::InvalidUrl, error.to_string()))?;
+        Self::describe(Http::new(url, false)?).await.map_err(|error| {
+            unreachable(error, "Check that T3 runs there, and the network or tunnel that leads to it.")
+        })
+    }
+
+    pub async fn in_home(home: &Path) -> Result<Self> {
+        let file = runtime_file(home);
+        let runtime = json::value(&fs::read_to_string(&file).map_err(|error| not_running(home, error))?);
+        let origin = runtime.str("origin").and_then(|origin| Url::parse(origin).ok());
+        let origin =
+            origin.filter(|origin| matches!(origin.scheme(), "http" | "https")).ok_or_else(|| {
+                Error::new(
+                    Code::InvalidRuntime,
+                    format!("{} names no server address. Restart T3.", file.display()),
+                )
+            })?;
+        let left_behind = |what: String| {
+            let message =
+                format!("T3 is not running: it left {} behind, but {what}. Start T3.", file.display());
+            Error::new(Code::ServerUnreachable, message)
+        };
+        let server = Self::describe(Http::new(origin, true)?).await.map_err(|error| {
+            let pid = runtime["pid"].as_u64().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+            match pid.filter(|&pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
+                Some(pid) if error.code != Code::UnsupportedServer => {
+                    left_behind(format!("process {pid} is gone"))
+                }
+                _ => unreachable(error, "Restart T3."),
+            }
+        })?;
+        // After a crash, a T3 with another home can take the same port.
+        match fs::read_to_string(home.join("userdata/environment-id")) {
+            Ok(id) if id.trim() != server.environment_id => {
+                Err(left_behind(format!("another T3 now answers at {}", server.origin())))
+            }
+            _ => Ok(server),
+        }
+    }
+
+    async fn describe(http: Http) -> Result<Self> {
+        let request = http.request(Method::GET, &[".well-known", "t3", "environment"], &[]);
+        let asked = Time::now();
+        let response = http.send(request.timeout(HANDSHAKE_TIMEOUT)).await?;
+        let date = response
+            .headers()
+            .get(header::DATE)
+            .and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
+        let clock_skew = date.map_or(0, |date| skew(date, asked, Time::now()));
+        let (status, origin) = (response.status(), http.origin());
+        let descriptor = json::value(&http.body(response).await?);
+        let Some((environment_id, version)) =
+            descriptor.text("environmentId").zip(descriptor.text("serverVersion"))
+        else {
+            return Err(Error::new(
+                Code::InvalidResponse,
+                format!("{origin} answered {status}, but not as T3 does."),
+            ));
+        };
+        let (label, protocol) = (descriptor.text("label"), Protocol::announced(&descriptor)?);
+        Ok(Self { environment_id, label, version, protocol, clock_skew, descriptor, http })
+    }
+
+    pub fn origin(&self) -> &str {
+        self.http.origin()
+    }
+
+    pub fn supports(&self, capability: &str) -> bool {
+        self.descriptor["capabilities"].flag(capability)
+    }
+
+    /// A stream's sequence means the same only while this stays the same.
+    pub fn epoch(&self) -> String {
+        format!("{} {} {}", self.protocol as u8, self.version, self.descriptor["databaseMigration"])
+    }
+}
+
+/// The `Date` header has whole seconds, and was written some time between `asked` and `answered`.
+fn skew(date: SystemTime, asked: Time, answered: Time) -> i64 {
+    let date = Time(0) + date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    if (asked.0 - 2_000..=answered.0 + 2_000).contains(&date.0) { 0 } else { date.0 + 500 - answered.0 }
+}
+
+fn unreachable(error: Error, next_step: &str) -> Error {
+    match error.code {
+        Code::UnsupportedServer => error,
+        _ => Error::new(Code::ServerUnreachable, format!("{} {next_step}", error.message)),
+    }
+}
+
+fn not_running(home: &Path, error: io::Error) -> Error {
+    let message = match error.kind() {
+        io::ErrorKind::NotFound if home.join("userdata").is_dir() => {
+            format!("T3 is not running in {}. Open T3 Code, or run `t3 serve`.", home.display())
+        }
+        io::ErrorKind::NotFound => format!(
+            "There is no T3 data in {}. Open T3 Code once, or name its folder with --home or T3CODE_HOME.",
+            home.display()
+        ),
+        _ => format!(
+            "Cannot read {}: {error}. Allow t3threads to read T3's folder.",
+            runtime_file(home).display()
+        ),
+    };
+    Error::new(Code::ServerNotRunning, message)
+}

@@ -1,0 +1,159 @@
+//! HTTP requests to one T3 server.
+
+use std::{error::Error as _, sync::OnceLock, time::Duration};
+
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect};
+use serde_json::Value;
+use t3threads_api::{Code, Error, Result, config, text};
+use url::Url;
+
+use crate::{
+    Protocol,
+    json::{self, Fields},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long an answer may pause. A large one may take longer in all.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// The largest answer or WebSocket message that we read.
+pub const SIZE_LIMIT: usize = 256 << 20;
+
+#[derive(Clone)]
+pub struct Http {
+    client: Client,
+    origin: Url,
+}
+
+impl Http {
+    /// `on_this_computer` keeps requests away from proxies, which would see the token in clear.
+    pub fn new(origin: Url, on_this_computer: bool) -> Result<Self> {
+        static CLIENTS: [OnceLock<Result<Client>>; 2] = [const { OnceLock::new() }; 2];
+        let plain = origin.scheme() == "http" && (on_this_computer || config::is_loopback(&origin));
+        let client = CLIENTS[usize::from(plain)].get_or_init(|| {
+            let builder = Client::builder()
+                .redirect(redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .read_timeout(READ_TIMEOUT)
+                // Node closes an idle connection after five seconds; reusing one then would fail.
+                .pool_idle_timeout(Duration::from_secs(4))
+                .user_agent(concat!("t3threads/", env!("CARGO_PKG_VERSION")));
+            // Plain HTTP needs no trust roots, and loading them costs time and memory.
+            let builder = if plain { builder.no_proxy().tls_certs_only([]) } else { builder };
+            builder.build().map_err(|error| {
+                let message =
+                    format!("Cannot set up TLS: {}. Check the system's certificates.", cause(&error));
+                Error::new(Code::RequestFailed, message)
+            })
+        });
+        Ok(Self { client: client.clone()?, origin })
+    }
+
+    pub fn origin(&self) -> &str {
+        self.origin.as_str().trim_end_matches('/')
+    }
+
+    pub fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
+        let mut url = self.origin.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.clear().extend(path);
+        }
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        self.client.request(method, url)
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        request.send().await.map_err(|error| self.broken(&error))
+    }
+
+    pub async fn body(&self, mut response: Response) -> Result<String> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(&error))? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > SIZE_LIMIT {
+                return Err(Error::new(Code::InvalidResponse, "T3's answer is larger than 256 MiB."));
+            }
+        }
+        String::from_utf8(bytes).map_err(|_| json::unexpected("an answer"))
+    }
+
+    /// The JSON of a successful answer.
+    pub async fn json(&self, response: Response) -> Result<Value> {
+        let status = response.status();
+        let body = json::value(&self.body(response).await?);
+        if status.is_success() { Ok(body) } else { Err(self.refusal(status, &body)) }
+    }
+
+    pub fn refusal(&self, status: StatusCode, body: &Value) -> Error {
+        let origin = self.origin();
+        let reason = body.str("requiredScope").or(body.str("reason")).or(body.str("code"));
+        let reason = reason.map(|reason| format!(" ({})", text::one_line(reason, 80))).unwrap_or_default();
+        match status {
+            StatusCode::UNAUTHORIZED => Error::new(
+                Code::AuthFailed,
+                format!("T3 at {origin} refused the token: it was revoked or has expired."),
+            ),
+            StatusCode::FORBIDDEN if body["code"] == "insufficient_scope" => {
+                Error::new(Code::AuthFailed, format!("The token for T3 at {origin} lacks a scope{reason}."))
+            }
+            StatusCode::UPGRADE_REQUIRED => {
+                let message = format!(
+                    "T3 at {origin} does not accept the protocol that it announced. Update t3threads."
+                );
+                Error::new(Code::UnsupportedServer, message)
+            }
+            _ => Error::new(
+                Code::HttpError,
+                format!("T3 at {origin} answered {status}{reason}. See T3's own log."),
+            ),
+        }
+    }
+
+    fn broken(&self, error: &reqwest::Error) -> Error {
+        Error::new(Code::RequestFailed, format!("No answer from {}: {}.", self.origin(), cause(error)))
+    }
+}
+
+fn cause(error: &reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "timed out".into();
+    }
+    let innermost = std::iter::successors(error.source(), |&source| source.source()).last();
+    innermost.map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+/// A server's orchestration routes, with a session.
+#[derive(Clone)]
+pub struct Api {
+    pub http: Http,
+    pub protocol: Protocol,
+    pub token: String,
+}
+
+impl Api {
+    /// Reads one of a thread's routes. Gives nothing if T3 says that there is no such thread.
+    pub async fn thread(
+        &self,
+        id: &str,
+        part: Option<&str>,
+        query: &[(&str, &str)],
+    ) -> Result<Option<String>> {
+        let path: Vec<_> = ["api", "orchestration", "threads", id].into_iter().chain(part).collect();
+        let mut request = self.http.request(Method::GET, &path, query).bearer_auth(&self.token);
+        if self.protocol == Protocol::Two {
+            request = request.header("x-t3-orchestration-protocol", "2");
+        }
+        let response = self.http.send(request).await?;
+        let status = response.status();
+        let body = self.http.body(response).await?;
+        if status.is_success() {
+            return Ok(Some(body));
+        }
+        // A 404 without this reason comes from a proxy or a missing route, and proves nothing.
+        match json::value(&body) {
+            body if status == StatusCode::NOT_FOUND && body["reason"] == "thread_not_found" => Ok(None),
+            body => Err(self.http.refusal(status, &body)),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The one model that both protocols decode into.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use t3threads_api::{
+    Time,
+    model::{ChangedFile, Message, Plan, PullRequest, Request, Session, Turn},
+};
+
+use crate::json::Fields;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Project {
+    pub id: String,
+    pub title: String,
+    pub workspace_root: String,
+    /// T3's whole record.
+    pub record: Value,
+}
+
+impl Project {
+    const IDENTITY: &str = "repositoryIdentity";
+
+    /// Equal for checkouts of the same folder of the same repository, on any machine.
+    pub fn repository(&self) -> Option<(&str, &str)> {
+        let identity = &self.record[Self::IDENTITY];
+        let key = identity["origin"].str("canonicalKey").or(identity.str("canonicalKey"))?;
+        let folder = identity.str("rootPath").and_then(|root| self.workspace_root.strip_prefix(root));
+        Some((key, folder.unwrap_or("").trim_matches('/')))
+    }
+
+    /// T3 resolves a project's repository late, and sends null until it has.
+    pub fn learn_repository(&mut self, other: &Self) {
+        if other.repository().is_some() && self.workspace_root == other.workspace_root {
+            self.record[Self::IDENTITY] = other.record[Self::IDENTITY].clone();
+        }
+    }
+}
+
+/// A thread's row in T3's list. The engine stores it, so fields may be added but not changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Thread {
+    pub id: String,
+    pub project_id: String,
+    pub title: String,
+    /// Set on subagents and side chats, which T3 does not list by themselves.
+    pub parent: Option<String>,
+    /// A side chat works apart from its parent, and does not keep it waiting.
+    pub is_side_chat: bool,
+    pub model_selection: Option<Model>,
+    pub runtime_mode: Option<String>,
+    pub interaction_mode: Option<String>,
+    pub branch: Option<String>,
+    pub worktree_path: Option<String>,
+    pub created_at: Time,
+    /// Can go backwards, and can stay put while the thread changes.
+    pub updated_at: Time,
+    pub archived_at: Option<Time>,
+    pub settled_at: Option<Time>,
+    /// T3 treats the thread as settled once it has been quiet for some days, and records nothing.
+    pub settles_by_age: bool,
+    pub snoozed_at: Option<Time>,
+    pub snoozed_until: Option<Time>,
+    pub pinned_at: Option<Time>,
+    pub visited_at: Option<Time>,
+    pub latest_user_message_at: Option<Time>,
+    /// The latest message has been accepted, but no turn has taken it up.
+    pub message_not_started: bool,
+    pub latest_turn: Option<Turn>,
+    pub session: Option<Session>,
+    pub has_pending_approvals: bool,
+    pub has_pending_user_input: bool,
+    /// The agent goes on working while its question is open.
+    pub question_is_optional: bool,
+    pub has_actionable_proposed_plan: bool,
+    /// `working` or `monitoring`: the thread will wake again after its turn.
+    pub background_liveness: Option<String>,
+    pub pull_requests: Vec<PullRequest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Model {
+    pub instance_id: String,
+    pub model: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<Box<Value>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ShellItem {
+    /// Everything that is not archived, unless T3 trimmed the list.
+    Snapshot {
+        sequence: u64,
+        projects: Vec<Project>,
+        threads: Vec<Thread>,
+    },
+    /// Projects whose repositories have been resolved. Says nothing about anything else.
+    Repositories(Vec<Project>),
+    Change {
+        sequence: u64,
+        change: ShellChange,
+    },
+    /// The catch-up is over.
+    Synchronized,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ShellChange {
+    Thread(Box<Thread>),
+    /// Archived or deleted; the stream does not say which.
+    ThreadGone(String),
+    Project(Project),
+    ProjectGone(String),
+}
+
+/// Says whether the newest messages, oldest first, reach back far enough.
+pub type Enough<'a> = &'a (dyn Fn(&[Message]) -> bool + Sync);
+
+#[derive(Debug, Default)]
+pub struct History {
+    /// Oldest first.
+    pub messages: Vec<Message>,
+    /// False if these are only the newest messages.
+    pub whole: bool,
+    pub archived_at: Option<Time>,
+    /// The turn from which `notes.checkpoints` are listed.
+    pub checkpoints_from: u64,
+    pub notes: Notes,
+}
+
+/// What a thread holds besides its messages. The engine stores it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Notes {
+    /// The server's sequence when this was read.
+    pub sequence: u64,
+    /// Oldest first.
+    pub requests: Vec<Request>,
+    pub plan: Option<Plan>,
+    /// Why the latest turn failed.
+    pub failure: Option<String>,
+    pub checkpoints: Vec<Checkpoint>,
+}
+
+/// The files that one turn changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checkpoint {
+    pub turn: u64,
+    pub files: Vec<ChangedFile>,
+    pub cut_short: bool,
+}

@@ -1,0 +1,112 @@
+//! Reading a thread in protocol 1.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use t3threads_api::{
+    Result,
+    model::{Message, Plan, Request},
+};
+
+use crate::{
+    Enough, History, Notes,
+    http::Api,
+    json::{self, Fields, Rows},
+    protocol,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Detail<'a> {
+    snapshot_sequence: Option<u64>,
+    #[serde(borrow)]
+    thread: Content<'a>,
+    page: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Content<'a> {
+    #[serde(borrow)]
+    messages: Vec<&'a RawValue>,
+    archived_at: Option<&'a str>,
+    activities: Rows<'a>,
+    proposed_plans: Rows<'a>,
+    checkpoints: Rows<'a>,
+}
+
+/// Pages leave out messages that were sent before the first turn that started. So we read either
+/// the newest turns, when they join what the caller has, or the thread in one piece.
+pub async fn history(api: &Api, thread: &str, enough: Option<Enough<'_>>) -> Result<Option<History>> {
+    if let Some(enough) = enough {
+        let Some(body) = api.thread(thread, None, &[("turnLimit", "3")]).await? else { return Ok(None) };
+        let newest = decode(&body)?;
+        if newest.whole || enough(&newest.messages) {
+            return Ok(Some(newest));
+        }
+    }
+    api.thread(thread, None, &[]).await?.map(|body| decode(&body)).transpose()
+}
+
+fn decode(body: &str) -> Result<History> {
+    let Detail { snapshot_sequence, thread, page } = json::outline(body, "a thread")?;
+    let plan = json::values(thread.proposed_plans).next_back().filter(|plan| plan["implementedAt"].is_null());
+    let checkpoints = json::values(thread.checkpoints);
+    Ok(History {
+        messages: json::values(Some(thread.messages)).filter_map(|row| message(&row)).collect(),
+        whole: page.is_none(),
+        archived_at: thread.archived_at.and_then(|time| time.parse().ok()),
+        checkpoints_from: 0,
+        notes: Notes {
+            sequence: snapshot_sequence.unwrap_or(0),
+            requests: open_requests(thread.activities),
+            plan: plan.and_then(|plan| Some(Plan { id: plan.text("id")?, text: plan.text("planMarkdown")? })),
+            failure: None,
+            checkpoints: checkpoints
+                .filter_map(|row| protocol::checkpoint(&row, "checkpointTurnCount"))
+                .collect(),
+        },
+    })
+}
+
+fn message(row: &Value) -> Option<Message> {
+    Some(Message {
+        id: row.text("id")?,
+        role: row.text("role")?,
+        turn_id: row.text("turnId"),
+        created_at: row.time("createdAt").unwrap_or_default(),
+        ..protocol::message_body(row)
+    })
+}
+
+fn open_requests(activities: Rows) -> Vec<Request> {
+    let mut open: Vec<Request> = Vec::new();
+    // Most activities are tool calls with large payloads, which need not be decoded.
+    for activity in activities.into_iter().flatten().filter(|row| row.get().contains("\"requestId\"")) {
+        let activity = json::value(activity.get());
+        let payload = &activity["payload"];
+        let Some(id) = payload.text("requestId") else { continue };
+        let kind = match activity.str("kind").unwrap_or_default() {
+            "approval.requested" => {
+                payload.str("requestKind").or(payload.str("requestType")).unwrap_or("permission")
+            }
+            "user-input.requested" => Request::QUESTIONS,
+            other => {
+                let detail = payload.str("detail").unwrap_or_default().to_lowercase();
+                let dead = detail.contains("stale pending") || detail.contains("unknown pending");
+                if other.ends_with(".resolved") || (other.ends_with(".respond.failed") && dead) {
+                    open.retain(|request| request.id != id);
+                }
+                continue;
+            }
+        };
+        open.push(Request {
+            id,
+            kind: kind.into(),
+            detail: payload.text("detail"),
+            questions: protocol::questions(payload),
+            created_at: activity.time("createdAt").unwrap_or_default(),
+            ..Request::default()
+        });
+    }
+    open
+}

@@ -1,0 +1,101 @@
+//! Protocol 2. A run is our turn, and a row's run status stands in for the session.
+
+mod history;
+
+pub use history::history;
+use serde_json::Value;
+use t3threads_api::model::{PullRequest, Session, Turn};
+
+use crate::{Thread, json::Fields};
+
+pub fn thread(row: &Value, shared: Thread) -> Thread {
+    let active_run = row.text("activeRunId");
+    // `status` belongs to the newest run, which may be queued or cancelled behind the working one.
+    let status = match (row.str("activityRunStatus"), row.str("status").unwrap_or("idle")) {
+        (Some(status @ ("preparing" | "starting")), _) | (None, status @ ("preparing" | "starting")) => {
+            status
+        }
+        (Some(_), _) => "running",
+        _ if active_run.is_some() => "running",
+        (None, "completed") if row.flag("latestRunStopRequested") => "interrupted",
+        (None, status) => status,
+    };
+    let (session_status, turn_state) = states(status);
+    let request = &row["pendingRuntimeRequest"];
+    let lineage = &row["lineage"];
+    let folded = lineage["relationshipToParent"] == "subagent" || lineage.flag("sideChat");
+    Thread {
+        parent: lineage.text("parentThreadId").filter(|_| folded),
+        is_side_chat: lineage.flag("sideChat"),
+        latest_turn: row.text("latestRunId").map(|turn_id| Turn {
+            turn_id,
+            state: turn_state.into(),
+            requested_at: row.time("latestRunRequestedAt"),
+            started_at: row.time("latestRunStartedAt"),
+            completed_at: row.time("latestRunCompletedAt"),
+            assistant_message_id: None,
+        }),
+        session: (status != "idle").then(|| Session {
+            thread_id: shared.id.clone(),
+            status: session_status.into(),
+            provider_name: None,
+            provider_instance_id: shared.model_selection.as_ref().map(|model| model.instance_id.clone()),
+            runtime_mode: shared.runtime_mode.clone(),
+            active_turn_id: active_run,
+            last_error: row.text("lastError").filter(|_| status == "failed"),
+            updated_at: Some(shared.updated_at),
+        }),
+        has_pending_approvals: request.is_object()
+            && !matches!(request.str("kind"), Some("user_input" | "auth_refresh")),
+        has_pending_user_input: request["kind"] == "user_input",
+        question_is_optional: request["blocking"] == false,
+        background_liveness: background_liveness(row).filter(|_| status != "failed").map(str::to_owned),
+        ..shared
+    }
+}
+
+/// The session's status and the turn's state for a run's status.
+fn states(run_status: &str) -> (&str, &str) {
+    match run_status {
+        "queued" | "preparing" | "starting" => ("starting", "running"),
+        // "waiting" is T3 saving a checkpoint, not the agent waiting for a person.
+        "running" | "waiting" => ("running", "running"),
+        "completed" => ("ready", "completed"),
+        "failed" => ("error", "error"),
+        "interrupted" | "cancelled" | "rolled_back" => ("interrupted", "interrupted"),
+        unknown => ("idle", unknown),
+    }
+}
+
+fn background_liveness(row: &Value) -> Option<&'static str> {
+    // A plain command, such as a development server, never ends and wakes nobody.
+    let holding =
+        |task: &&Value| task.flag("awaited") || !matches!(task.str("kind"), Some("command" | "monitor"));
+    let kinds =
+        row.list("pendingBackgroundTasks").iter().filter(holding).map(|task| task["kind"] != "monitor");
+    kinds.max().map(|working| if working { "working" } else { "monitoring" })
+}
+
+pub fn pull_requests(row: &Value) -> Vec<PullRequest> {
+    let mut found: Vec<PullRequest> = Vec::new();
+    let linked = row.list("pullRequests");
+    let older = [&row["linkedPullRequest"], &row["branchPullRequest"]];
+    let dismissed =
+        |url: &str| linked.iter().any(|link| link["url"] == url && link["source"] == "stack-dismissed");
+    for link in linked.iter().chain(older) {
+        if let Some(url) = link.text("url")
+            && !dismissed(&url)
+            && found.iter().all(|known| known.url != url)
+        {
+            let snapshot = &link["snapshot"];
+            found.push(PullRequest {
+                url,
+                number: link["number"].as_u64(),
+                title: snapshot.text("title"),
+                state: snapshot.text("state"),
+                checks: snapshot.text("checksState"),
+            });
+        }
+    }
+    found
+}
