@@ -1,1 +1,20 @@
+//! The resident engine: a live copy of every machine's threads, and the commands that use it.
 
+mod changes;
+mod commands;
+mod credentials;
+mod engine;
+mod feed;
+mod fleet;
+pub mod host;
+mod link;
+mod lookup;
+mod machine;
+mod project;
+mod server;
+pub mod status;
+mod store;
+
+pub use engine::Engine;
+pub use feed::Feed;
+pub use t3threads_t3::login_shell;

@@ -1,0 +1,230 @@
+//! The commands' handlers, and the waiting that they share.
+
+mod doctor;
+mod listing;
+mod read;
+pub mod rows;
+mod search;
+mod show;
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use t3threads_api::{
+    Code, Error, Result,
+    caller::Caller,
+    command::Handle,
+    commands::{EventBatch, Events, Staleness},
+    config::{LOCAL, Place},
+    error::MachineError,
+    input::Text,
+    wire::Progress,
+};
+use tokio::time::Instant;
+
+use crate::{
+    Engine, Feed,
+    fleet::{self, Fleet, Member, Reached},
+    link::Health,
+    machine::{Machine, entry::Entry},
+    project::Selector,
+};
+
+/// How long a command waits for data from a live machine without any of it arriving.
+const DATA_DEADLINE: Duration = Duration::from_secs(60);
+
+/// One running command.
+pub struct Call {
+    pub engine: Arc<Engine>,
+    pub caller: Caller,
+    /// What the command is waiting for. The server passes it on if the wait is long.
+    pub progress: Mutex<Option<Progress>>,
+}
+
+/// The machines that a command covers, each with the project to keep to.
+struct Scope {
+    machines: Vec<(Reached, Option<String>)>,
+    errors: Vec<MachineError>,
+    all: bool,
+}
+
+impl Call {
+    pub async fn fleet(&self) -> Result<Fleet> {
+        Fleet::of(&self.engine, &self.caller).await
+    }
+
+    pub fn report(&self, message: &str, done: usize, total: Option<usize>) {
+        let progress =
+            Progress { message: message.into(), done: done as u64, total: total.map(|total| total as u64) };
+        *self.progress.lock() = Some(progress);
+    }
+
+    pub async fn reach_one(&self, member: &Member) -> Reached {
+        self.reach(member, true).await
+    }
+
+    async fn reach(&self, member: &Member, only: bool) -> Reached {
+        member.link.nudge(&self.caller.programs, only);
+        if matches!(member.health(), Health::Connecting(_)) {
+            self.report("Connecting to T3", 0, None);
+        }
+        member.reach(&self.engine).await
+    }
+
+    /// Reaches the machines that `env` names. With a project, those that lack it are left out.
+    async fn scope(&self, env: &str, project: Option<&Text>, archived: bool) -> Result<Scope> {
+        let fleet = self.fleet().await?;
+        let (members, all) = (fleet.select(env)?, fleet::is_all(env));
+        if self.caller.home.is_some() && !all && members[0].name != LOCAL {
+            return Err(Error::invalid(
+                "--home sets the folder of the machine `local`. Leave it out for other machines.",
+            ));
+        }
+        let visit = async |member: &&Member| {
+            let mut reached = self.reach(member, members.len() == 1).await;
+            self.sorted_out(&reached, archived).await;
+            reached.recheck();
+            reached
+        };
+        let reached = join_all(members.iter().map(visit)).await;
+        let reached =
+            fleet::distinct(reached, |one| Some((one.link.machine()?.id.clone(), one.connection.is_ok())));
+        // A path names a project on this computer, even when the question is about another.
+        if project.is_some_and(|project| Selector::is_path(project)) {
+            let here = fleet.members.iter().filter(|member| matches!(member.link.place, Place::Home { .. }));
+            join_all(here.map(|member| member.reach(&self.engine))).await;
+        }
+        let selector = project.map(|project| Selector::new(project, &self.caller, &fleet)).transpose()?;
+
+        let mut scope = Scope { machines: Vec::new(), errors: Vec::new(), all };
+        for one in reached {
+            scope.errors.extend(one.failure().map(|error| error.on(&one.name)));
+            let found = match (one.stored(), &selector) {
+                (Err(error), _) => Err(error),
+                (Ok(_), None) => Ok(Some(None)),
+                (Ok(machine), Some(selector)) => {
+                    selector.find(&machine.mirror(), &one.link.place).map(|id| id.map(Some))
+                }
+            };
+            match found {
+                Ok(Some(project)) => scope.machines.push((one, project)),
+                Err(error) if !all => return Err(error),
+                Err(error) if one.machine.is_some() => scope.errors.push(error.on(&one.name)),
+                Ok(None) if !all => one.failure().map_or(Ok(()), Err)?,
+                Ok(None) | Err(_) => {}
+            }
+        }
+        match selector {
+            Some(selector) if scope.machines.is_empty() && scope.errors.is_empty() => {
+                Err(selector.not_found())
+            }
+            _ => Ok(scope),
+        }
+    }
+
+    /// Waits until the machine knows what became of the threads that left its list.
+    pub async fn sorted_out(&self, reached: &Reached, with_archived: bool) {
+        let (Some(machine), Ok(_)) = (&reached.machine, &reached.connection) else { return };
+        let ready = || (is_down(reached) || machine.mirror().is_sorted_out(with_archived)).then_some(());
+        self.engine.changes.until(Instant::now() + DATA_DEADLINE, ready).await;
+    }
+
+    /// Waits until the store has these threads as they stand now, or cannot get them. Gives false
+    /// if it gave up waiting.
+    async fn copied(&self, wanted: Vec<(&Reached, Vec<String>)>) -> bool {
+        let mut waiting = Vec::new();
+        for (reached, ids) in
+            wanted.into_iter().filter(|(reached, ids)| reached.connection.is_ok() && !ids.is_empty())
+        {
+            let Some(machine) = &reached.machine else { continue };
+            machine.update(|mirror| {
+                for id in ids {
+                    if let Some(entry) = mirror.threads.get_mut(&id).filter(|entry| entry.is_behind()) {
+                        entry.fetch.urgent = true;
+                        waiting.push((reached, machine, id, entry.fetch.wanted));
+                    }
+                }
+            });
+        }
+        let total = waiting.len();
+        while !waiting.is_empty() {
+            let before = waiting.len();
+            self.report("Copying threads from T3", total - before, Some(total));
+            let advanced = || {
+                waiting.retain(|(reached, machine, id, target)| {
+                    !is_down(reached) && is_coming(machine, id, *target)
+                });
+                (waiting.len() < before).then_some(())
+            };
+            if self.engine.changes.until(Instant::now() + DATA_DEADLINE, advanced).await.is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Brings one thread's stored copy up to date, and says how far that worked.
+    async fn freshen(&self, reached: &mut Reached, machine: &Machine, id: &str) -> Result<Staleness> {
+        // A failure from before this command earns the thread one more try.
+        let target = machine.mirror().threads.get_mut(id).map_or(0, |entry| {
+            entry.fetch.failure = None;
+            entry.fetch.wanted
+        });
+        self.copied(vec![(reached, vec![id.into()])]).await;
+        reached.recheck();
+        let mirror = machine.mirror();
+        let Some(entry) = mirror.threads.get(id) else { return Err(deleted(&reached.name, id)) };
+        let obstacle = if entry.fetch.have < target {
+            Some(entry.fetch.failure.as_ref().map_or_else(too_slow, |failure| failure.0.clone()))
+        } else {
+            (!entry.is_behind() && !entry.has_conversation()).then(|| archived_unread(entry))
+        };
+        let has_copy = entry.copied.conversation.is_some();
+        drop(mirror);
+        match (reached.failure(), obstacle) {
+            (Some(error), Some(_)) | (None, Some(error)) if !has_copy => Err(error),
+            (None, Some(error)) => {
+                Ok(Staleness { stale: true, stale_reason: Some(error.message), last_seen_at: None })
+            }
+            _ => Ok(reached.staleness()),
+        }
+    }
+}
+
+fn is_down(reached: &Reached) -> bool {
+    matches!(reached.link.health(), Health::Down(_))
+}
+
+fn is_coming(machine: &Machine, id: &str, target: u64) -> bool {
+    let mirror = machine.mirror();
+    mirror.threads.get(id).is_some_and(|entry| {
+        let stuck = entry.fetch.failure.is_some() || (entry.missing && mirror.archive.failure.is_some());
+        entry.fetch.have < target && !stuck
+    })
+}
+
+fn deleted(machine: &str, id: &str) -> Error {
+    Error::new(Code::HttpError, format!("The thread {id:?} on {machine} has just been deleted."))
+}
+
+fn too_slow() -> Error {
+    let message =
+        format!("T3 sent no thread for {} s. Try again; copying goes on meanwhile.", DATA_DEADLINE.as_secs());
+    Error::new(Code::HistoryIncomplete, message)
+}
+
+fn archived_unread(entry: &Entry) -> Error {
+    let what = if entry.copied.conversation.is_some() { "its last messages" } else { "it" };
+    let message = format!(
+        "This thread was archived before t3threads copied {what}, and this T3 does not serve archived threads. Unarchive it to read it."
+    );
+    Error::new(Code::ThreadInactive, message)
+}
+
+impl Handle<Events> for Call {
+    async fn handle(&self, input: Events) -> Result<EventBatch> {
+        let (feed, events) = Feed::open(&self.engine, &self.caller, input, true).await?;
+        Ok(EventBatch { events, cursor: feed.cursor() })
+    }
+}

@@ -1,0 +1,110 @@
+//! `show`.
+
+use std::collections::BTreeMap;
+
+use t3threads_api::{
+    Result,
+    command::Handle,
+    commands::{Show, Staleness, Standing},
+    model::{ChangedFile, Request, Status},
+};
+use t3threads_t3::Checkpoint;
+
+use super::{Call, deleted, rows};
+use crate::{
+    fleet::Reached,
+    lookup::{self, Found},
+    machine::Machine,
+    store::messages::{self, END},
+};
+
+impl Handle<Show> for Call {
+    async fn handle(&self, input: Show) -> Result<Standing> {
+        let Found { mut reached, machine, id } =
+            self.thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
+        // The row is worth showing even when the messages cannot be had.
+        let staleness = self.freshen(&mut reached, &machine, &id).await.unwrap_or_else(|error| Staleness {
+            stale: true,
+            stale_reason: Some(error.message),
+            ..reached.staleness()
+        });
+        let (key, row, mut thread) = {
+            let mirror = machine.mirror();
+            let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
+            (
+                entry.key,
+                entry.row.clone(),
+                rows::compact(&reached.name, entry, mirror.project_title(&entry.row)),
+            )
+        };
+        let read = move |db: &rusqlite::Connection| {
+            let reply = messages::newest(db, key, END, |message| {
+                message.role == "assistant" && !message.text.is_empty()
+            })?;
+            Ok((messages::notes(db, key)?, reply))
+        };
+        let (notes, reply) = self.engine.store.read(read).await?;
+        if thread.status == Status::Error {
+            thread.error = thread.error.or(notes.failure);
+        }
+        let mut requests = self.open_requests(&reached, &machine, &id).await?.into_iter();
+        Ok(Standing {
+            context: reached.context(&machine),
+            thread,
+            model: row.model_selection.as_ref().map(|selection| selection.model.clone()),
+            request: requests.next(),
+            other_requests: requests.collect(),
+            plan: notes.plan.filter(|_| row.has_actionable_proposed_plan),
+            pull_requests: row.pull_requests.clone(),
+            reply: reply.map(|message| message.text),
+            complete: !staleness.stale && notes.checkpoints.iter().all(|checkpoint| !checkpoint.cut_short),
+            changed_files: changed_files(notes.checkpoints),
+            staleness,
+        })
+    }
+}
+
+impl Call {
+    /// The requests of a thread and its subagents that can still be answered, oldest first.
+    pub(super) async fn open_requests(
+        &self,
+        reached: &Reached,
+        machine: &Machine,
+        id: &str,
+    ) -> Result<Vec<Request>> {
+        let askers: Vec<_> = {
+            let mirror = machine.mirror();
+            let asking = mirror.threads.values().filter(|entry| {
+                let row = &entry.row;
+                (row.has_pending_approvals || row.has_pending_user_input)
+                    && entry.is_present(false)
+                    && entry.state.status != Status::Error
+                    && (row.id == id || mirror.ancestors(row).any(|ancestor| ancestor == id))
+            });
+            asking.map(|entry| (entry.key, entry.row.clone())).collect()
+        };
+        self.copied(vec![(reached, askers.iter().map(|(_, row)| row.id.clone()).collect())]).await;
+        let mut requests = Vec::new();
+        for (key, row) in askers {
+            let subagent = (row.id != id).then(|| lookup::reference(&reached.name, &row.id));
+            let notes = self.engine.store.read(move |db| messages::notes(db, key)).await?;
+            requests.extend(
+                notes.requests.into_iter().map(|request| Request { subagent: subagent.clone(), ..request }),
+            );
+        }
+        requests.sort_by_key(|request| request.created_at);
+        Ok(requests)
+    }
+}
+
+fn changed_files(checkpoints: Vec<Checkpoint>) -> Vec<ChangedFile> {
+    let mut totals: BTreeMap<String, (u64, u64)> = BTreeMap::new();
+    for file in checkpoints.into_iter().flat_map(|checkpoint| checkpoint.files) {
+        let total = totals.entry(file.path).or_default();
+        *total = (total.0.saturating_add(file.additions), total.1.saturating_add(file.deletions));
+    }
+    totals
+        .into_iter()
+        .map(|(path, (additions, deletions))| ChangedFile { path, additions, deletions })
+        .collect()
+}

@@ -1,0 +1,151 @@
+//! Sessions and remembered tokens, in a file of their own that backups leave out.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use t3threads_api::{
+    Error, Result,
+    config::Place,
+    paths::{self, StateDir},
+};
+use t3threads_t3::Session;
+
+/// Backup tools skip a folder with this file; see <https://bford.info/cachedir/>.
+const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
+
+pub struct Credentials {
+    file: PathBuf,
+    stored: Mutex<Stored>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Stored {
+    /// By environment id.
+    sessions: BTreeMap<String, Session>,
+    tokens: Vec<Token>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Token {
+    origin: String,
+    variable: String,
+    value: String,
+    /// The file that named the machine. The token goes when the machine leaves it.
+    config: PathBuf,
+}
+
+impl Token {
+    fn is_for(&self, place: &Place) -> bool {
+        matches!(place, Place::Url { origin, token_env } if *origin == self.origin && *token_env == self.variable)
+    }
+}
+
+impl Credentials {
+    pub fn open(state: &StateDir) -> Result<Self> {
+        let folder = state.path().join("credentials");
+        create_folder(&folder).map_err(|error| Error::state(&folder, error))?;
+        let file = folder.join("credentials.json");
+        let mut stored: Stored = match fs::read(&file) {
+            // Everything here can be had again from T3's CLI or the caller's variables.
+            Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_default(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Stored::default(),
+            Err(error) => return Err(Error::state(&file, error)),
+        };
+        let credentials = Self { file, stored: Mutex::new(stored.clone()) };
+        stored.tokens.retain(|token| token.config.try_exists().unwrap_or(true));
+        credentials.change(|current| *current = stored);
+        Ok(credentials)
+    }
+
+    pub fn session(&self, environment_id: &str) -> Option<Session> {
+        self.stored.lock().sessions.get(environment_id).cloned()
+    }
+
+    pub fn keep_session(&self, environment_id: &str, session: Session) {
+        self.change(|stored| drop(stored.sessions.insert(environment_id.into(), session)));
+    }
+
+    pub fn token(&self, place: &Place) -> Option<String> {
+        self.stored.lock().tokens.iter().find(|token| token.is_for(place)).map(|token| token.value.clone())
+    }
+
+    pub fn keep_token(&self, place: &Place, value: &str, config: &Path) {
+        let Place::Url { origin, token_env } = place.clone() else { return };
+        self.change(|stored| {
+            stored.tokens.retain(|token| !token.is_for(place));
+            stored.tokens.push(Token {
+                origin,
+                variable: token_env,
+                value: value.into(),
+                config: config.into(),
+            });
+        });
+    }
+
+    /// Drops the tokens of machines that `config` no longer names.
+    pub fn keep_only(&self, config: &Path, places: &[Place]) {
+        self.change(|stored| {
+            stored
+                .tokens
+                .retain(|token| token.config != config || places.iter().any(|place| token.is_for(place)));
+        });
+    }
+
+    /// A credential that cannot be saved still works until the engine stops.
+    fn change(&self, change: impl FnOnce(&mut Stored)) {
+        let mut stored = self.stored.lock();
+        let before = stored.clone();
+        change(&mut stored);
+        if *stored != before
+            && let Err(error) = self.save(&stored)
+        {
+            tracing::warn!("cannot save credentials: {error}");
+        }
+    }
+
+    fn save(&self, stored: &Stored) -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(self.file.parent().unwrap_or(&self.file))?;
+        draft.write_all(&serde_json::to_vec(stored)?)?;
+        draft.as_file().sync_all()?;
+        draft.persist(&self.file).map(drop).map_err(|error| error.error)
+    }
+}
+
+fn create_folder(folder: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let tag = folder.join("CACHEDIR.TAG");
+    if !tag.exists() {
+        #[cfg(target_os = "macos")]
+        exclude_from_time_machine(folder);
+        paths::private_file().open(tag)?.write_all(CACHE_TAG.as_bytes())?;
+    }
+    Ok(())
+}
+
+#[cfg(target_os = "macos")]
+#[expect(unsafe_code, reason = "core-foundation has no safe wrapper for resource properties")]
+fn exclude_from_time_machine(folder: &Path) {
+    use core_foundation::{base::TCFType, boolean::CFBoolean, url};
+
+    let Some(folder) = url::CFURL::from_path(folder, true) else { return };
+    // SAFETY: the URL and the value are live for the call, and the error pointer may be null.
+    let excluded = unsafe {
+        url::CFURLSetResourcePropertyForKey(
+            folder.as_concrete_TypeRef(),
+            url::kCFURLIsExcludedFromBackupKey,
+            CFBoolean::true_value().as_CFTypeRef(),
+            std::ptr::null_mut(),
+        )
+    };
+    if excluded == 0 {
+        tracing::warn!("cannot exclude the credentials from Time Machine");
+    }
+}

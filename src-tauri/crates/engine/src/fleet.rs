@@ -1,0 +1,178 @@
+//! The machines as one caller sees them: by that caller's names, with that caller's tokens.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures_util::future::join_all;
+use t3threads_api::{
+    Code, Error, Result, Time,
+    caller::Caller,
+    commands::{Context, MachineState, Staleness},
+    config::{ALL, Place},
+    time,
+};
+use t3threads_t3::Connection;
+
+use crate::{
+    Engine,
+    link::{self, CONNECT_DEADLINE, Health, Link},
+    machine::Machine,
+};
+
+pub struct Fleet {
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub name: String,
+    pub link: Arc<Link>,
+    /// Why this caller alone may not use the machine.
+    refusal: Option<Error>,
+}
+
+/// A machine as a command found it, once any connection attempt had ended.
+pub struct Reached {
+    pub name: String,
+    pub link: Arc<Link>,
+    /// Unset if we have never had its threads.
+    pub machine: Option<Arc<Machine>>,
+    pub connection: Result<Arc<Connection>>,
+}
+
+impl Fleet {
+    pub async fn of(engine: &Arc<Engine>, caller: &Caller) -> Result<Self> {
+        let member = async |(name, link): (String, Arc<Link>)| {
+            let mut refusal = None;
+            if let Place::Url { token_env, .. } = &link.place
+                && let Some(token) = caller.tokens.get(token_env)
+            {
+                refusal = link::offer_token(engine, &link, token, &caller.config).await.err();
+            }
+            Member { name, link, refusal }
+        };
+        Ok(Self { members: join_all(engine.links(caller)?.into_iter().map(member)).await })
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Member> {
+        let mut alike = self.members.iter().filter(|member| member.name.eq_ignore_ascii_case(name));
+        let only_alike = alike.next().filter(|_| alike.next().is_none());
+        self.members.iter().find(|member| member.name == name).or(only_alike)
+    }
+
+    pub fn named(&self, name: &str) -> Result<&Member> {
+        if is_all(name) {
+            return Err(Error::invalid(
+                "This command works on one machine, so `all` cannot be used. Name one.",
+            ));
+        }
+        self.find(name).ok_or_else(|| {
+            let names: Vec<_> = self.members.iter().map(|member| &*member.name).collect();
+            let message = format!(
+                "There is no machine {name:?}. Use one of {}, or add it to config.json.",
+                names.join(", ")
+            );
+            Error::new(Code::EnvironmentNotFound, message)
+        })
+    }
+
+    /// The machines that `env` names.
+    pub fn select(&self, env: &str) -> Result<Vec<&Member>> {
+        if is_all(env) { Ok(self.members.iter().collect()) } else { Ok(vec![self.named(env)?]) }
+    }
+}
+
+pub fn is_all(env: &str) -> bool {
+    env.eq_ignore_ascii_case(ALL)
+}
+
+impl Member {
+    pub fn health(&self) -> Health {
+        self.refusal.clone().map_or_else(|| self.link.health(), Health::Down)
+    }
+
+    pub fn state(&self) -> MachineState {
+        match self.health() {
+            Health::Live(_) => MachineState::Live,
+            Health::Connecting(_) => MachineState::Connecting,
+            Health::Down(_) => MachineState::Offline,
+        }
+    }
+
+    /// The machine, if we have ever had its threads.
+    pub fn machine(&self) -> Option<Arc<Machine>> {
+        self.link.machine().filter(|machine| machine.last_seen_at().is_some())
+    }
+
+    /// Waits for a connection attempt that is under way, but never for a machine known to be down.
+    pub async fn reach(&self, engine: &Engine) -> Reached {
+        let settled = || match self.health() {
+            Health::Live(connection) => Ok(Ok(connection)),
+            Health::Down(error) => Ok(Err(error)),
+            Health::Connecting(deadline) => Err(deadline),
+        };
+        let connection = match settled() {
+            Ok(outcome) => outcome,
+            Err(deadline) => engine.changes.until(deadline, || settled().ok()).await.unwrap_or_else(|| {
+                let seconds = CONNECT_DEADLINE.as_secs();
+                let message =
+                    format!("Still connecting after {seconds} s. Try again, or run `t3threads doctor`.");
+                Err(Error::new(Code::ServerUnreachable, message))
+            }),
+        };
+        Reached { name: self.name.clone(), link: self.link.clone(), machine: self.machine(), connection }
+    }
+}
+
+/// Keeps one of each machine that has several names: the first that is live, else the first.
+pub fn distinct<T>(items: Vec<T>, identify: impl Fn(&T) -> Option<(String, bool)>) -> Vec<T> {
+    let identities: Vec<_> = items.iter().map(identify).collect();
+    let live: HashSet<_> = identities.iter().flatten().filter(|(_, live)| *live).map(|(id, _)| id).collect();
+    let mut seen = HashSet::new();
+    let kept = items.into_iter().zip(&identities).filter(|(_, identity)| {
+        identity.as_ref().is_none_or(|(id, is_live)| (*is_live || !live.contains(id)) && seen.insert(id))
+    });
+    kept.map(|(item, _)| item).collect()
+}
+
+impl Reached {
+    /// The machine, live or not. Fails only if we have no copy of it at all.
+    pub fn stored(&self) -> Result<&Arc<Machine>> {
+        let failure = || {
+            self.connection
+                .as_ref()
+                .err()
+                .cloned()
+                .unwrap_or_else(|| Error::internal("a live machine has no mirror"))
+        };
+        self.machine.as_ref().ok_or_else(failure)
+    }
+
+    /// Why the machine is not live, and when it last was.
+    pub fn failure(&self) -> Option<Error> {
+        let mut error = self.connection.as_ref().err()?.clone();
+        if let Some(seen) = self.machine.as_ref().and_then(|machine| machine.last_seen_at()) {
+            error.message +=
+                &format!(" Last seen {} ago, at {seen}.", time::roughly(Time::now().since(seen)));
+            error = error.with("lastSeenAt", seen);
+        }
+        Some(error)
+    }
+
+    /// Notes a connection that was lost while a command waited for something else.
+    pub fn recheck(&mut self) {
+        if let (Ok(_), Health::Down(error)) = (&self.connection, self.link.health()) {
+            self.connection = Err(error);
+        }
+    }
+
+    pub fn staleness(&self) -> Staleness {
+        let Err(error) = &self.connection else { return Staleness::default() };
+        let last_seen_at = self.machine.as_ref().and_then(|machine| machine.last_seen_at());
+        Staleness { stale: true, stale_reason: Some(error.message.clone()), last_seen_at }
+    }
+
+    pub fn context(&self, machine: &Machine) -> Context {
+        let server_version = machine.mirror().facts.server_version.clone();
+        Context { environment: self.name.clone(), environment_id: machine.id.clone(), server_version }
+    }
+}

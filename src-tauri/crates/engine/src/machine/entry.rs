@@ -1,0 +1,110 @@
+//! One thread in the mirror: its row, what we make of it, and how current its stored messages are.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use t3threads_api::{Error, model::Status};
+use t3threads_t3::Thread;
+use tokio::time::Instant;
+
+use crate::{
+    status::{Memory, State},
+    store::mirror::Copied,
+};
+
+/// Stored as JSON, so fields may be added but not changed.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    pub row: Arc<Thread>,
+    /// It left T3's list, and we do not know yet whether it was archived or deleted.
+    pub missing: bool,
+    pub memory: Memory,
+    pub state: State,
+    /// The number of the last change that subscribers should hear of.
+    pub changed: u64,
+    #[serde(skip)]
+    pub key: i64,
+    #[serde(skip)]
+    pub copied: Copied,
+    #[serde(skip)]
+    pub fetch: Fetch,
+}
+
+#[derive(Default)]
+pub struct Fetch {
+    /// Counts the thread's changes. The stored messages are current when `have` has reached it.
+    pub wanted: u64,
+    pub have: u64,
+    /// A command waits for this thread.
+    pub urgent: bool,
+    pub not_before: Option<Instant>,
+    /// Why the last attempt failed, and how many have in a row.
+    pub failure: Option<Box<(Error, u32)>>,
+}
+
+impl Entry {
+    pub fn is_archived(&self) -> bool {
+        self.row.archived_at.is_some()
+    }
+
+    /// Whether it has a row of its own in lists of threads.
+    pub fn is_listed(&self, with_archived: bool) -> bool {
+        self.row.parent.is_none() && self.is_present(with_archived)
+    }
+
+    pub fn is_present(&self, with_archived: bool) -> bool {
+        !self.missing && (with_archived || !self.is_archived())
+    }
+
+    /// T3 reopens a settled thread that works again, but may not have said so yet.
+    pub fn is_settled(&self) -> bool {
+        self.row.settled_at.is_some()
+            && self.state.status != Status::Running
+            && self.state.attention.is_none()
+    }
+
+    /// Differs whenever anything that we read from the thread may have.
+    pub fn revision(&self) -> String {
+        let row = &self.row;
+        let turn = row.latest_turn.as_ref().map(|turn| (&turn.state, turn.completed_at));
+        let flags = (row.has_pending_approvals, row.has_pending_user_input, row.has_actionable_proposed_plan);
+        serde_json::json!([row.updated_at.0, row.archived_at.is_some(), turn, flags, self.conversation()])
+            .to_string()
+    }
+
+    /// Differs when a message is known to have been added. A rename or an archiving leaves it.
+    pub fn conversation(&self) -> String {
+        let row = &self.row;
+        let sent = row.latest_user_message_at.unwrap_or_default().0;
+        let Some(turn) = &row.latest_turn else { return sent.to_string() };
+        let reply = turn.assistant_message_id.as_deref().unwrap_or_default();
+        format!("{sent} {} {reply}", turn.turn_id)
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.fetch.have < self.fetch.wanted
+    }
+
+    /// Whether we hold every message that the row gives evidence of.
+    pub fn has_conversation(&self) -> bool {
+        let never_used = self.row.latest_user_message_at.is_none() && self.row.latest_turn.is_none();
+        match &self.copied.conversation {
+            Some(copied) => *copied == self.conversation(),
+            None => never_used && !self.is_behind(),
+        }
+    }
+
+    /// Whether the stored messages are all there is, short of text that a running turn is adding.
+    pub fn is_searchable(&self) -> bool {
+        self.has_conversation() && (!self.is_behind() || self.state.status == Status::Running)
+    }
+}
+
+/// Whether subscribers should hear of this change to a row. Mere activity is not news.
+pub fn is_news(old: &Thread, new: &Thread) -> bool {
+    let turn = |row: &Thread| row.latest_turn.as_ref().map(|turn| turn.turn_id.clone());
+    (&old.title, &old.branch, &old.project_id) != (&new.title, &new.branch, &new.project_id)
+        || (old.settled_at, old.archived_at) != (new.settled_at, new.archived_at)
+        || (old.latest_user_message_at, turn(old)) != (new.latest_user_message_at, turn(new))
+}

@@ -1,0 +1,142 @@
+//! Copies threads' messages from T3: a few at a time, newest first, and only what changed.
+
+use std::{cmp::Reverse, collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use t3threads_api::{Result, model::Status};
+use t3threads_t3::{Connection, Enough};
+use tokio::time::Instant;
+
+use super::{LONGEST_WAIT, Machine, entry::Entry};
+use crate::store::{
+    self,
+    messages::{self, Tail},
+    mirror::Copied,
+};
+
+const AT_ONCE: usize = 4;
+/// A running turn changes its thread many times a second, mostly without adding text.
+const RUNNING_PACE: Duration = Duration::from_secs(1);
+
+/// A thread as it stood when we set out to copy it.
+struct Task {
+    id: String,
+    key: i64,
+    wanted: u64,
+    copied: Copied,
+}
+
+pub async fn run(machine: &Arc<Machine>, connection: &Connection) -> Infallible {
+    let mut signal = machine.signal.subscribe();
+    let (mut running, mut ids) = (FuturesUnordered::new(), HashSet::new());
+    loop {
+        signal.mark_unchanged();
+        let (tasks, next_due) = choose(machine, &ids);
+        for task in tasks {
+            ids.insert(task.id.clone());
+            running.push(async {
+                let outcome = copy(machine, connection, &task).await;
+                (task, outcome)
+            });
+        }
+        tokio::select! {
+            Some((task, outcome)) = running.next() => {
+                ids.remove(&task.id);
+                // A closed connection is not the thread's fault; the next one tries again.
+                if outcome.is_ok() || !connection.is_closed() {
+                    finish(machine, task, outcome);
+                } else {
+                    std::future::pending::<()>().await;
+                }
+            }
+            _ = tokio::time::timeout_at(next_due, signal.changed()) => {}
+        }
+    }
+}
+
+/// The threads to start on now, and when the next paced one is due.
+fn choose(machine: &Machine, running: &HashSet<String>) -> (Vec<Task>, Instant) {
+    let now = Instant::now();
+    let mut next_due = now + LONGEST_WAIT;
+    let free = AT_ONCE - running.len();
+    if free == 0 {
+        return (Vec::new(), next_due);
+    }
+    let mirror = machine.mirror();
+    let mut ready: Vec<&Entry> = Vec::new();
+    for entry in mirror.threads.values().filter(|entry| entry.is_behind() && !entry.missing) {
+        let fetch = &entry.fetch;
+        let paced = fetch.failure.is_some() || !(fetch.urgent || !entry.is_searchable());
+        match fetch.not_before.filter(|due| paced && *due > now) {
+            Some(due) => next_due = next_due.min(due),
+            None if running.contains(&entry.row.id) => {}
+            None => ready.push(entry),
+        }
+    }
+    let priority = |entry: &&Entry| (!entry.fetch.urgent, entry.is_archived(), Reverse(entry.row.updated_at));
+    if ready.len() > free {
+        ready.select_nth_unstable_by_key(free, priority);
+        ready.truncate(free);
+    }
+    ready.sort_by_key(priority);
+    let task = |entry: &Entry| Task {
+        id: entry.row.id.clone(),
+        key: entry.key,
+        wanted: entry.fetch.wanted,
+        copied: Copied { revision: entry.revision(), conversation: Some(entry.conversation()) },
+    };
+    (ready.into_iter().map(task).collect(), next_due)
+}
+
+/// Says whether T3 served the thread.
+async fn copy(machine: &Arc<Machine>, connection: &Connection, task: &Task) -> Result<bool> {
+    let key = task.key;
+    let tail = machine.store.read(move |db| Tail::read(db, key)).await?;
+    let joins: Enough = &|newest| tail.join(newest).is_some();
+    let history = connection.history(&task.id, (!tail.is_empty()).then_some(joins)).await?;
+    let served = history.is_some();
+    let start =
+        history.as_ref().filter(|history| !history.whole).and_then(|history| tail.join(&history.messages));
+    let (owner, id, copied) = (machine.clone(), task.id.clone(), task.copied.clone());
+    let save = move |db: &rusqlite::Connection| {
+        // The thread may have been purged meanwhile. If not, its row goes in with its messages.
+        let mirror = owner.mirror();
+        let Some(entry) = mirror.threads.get(&id).filter(|entry| entry.key == key) else { return Ok(()) };
+        let (row, archived) = (store::to_json(entry)?, entry.is_archived());
+        drop(mirror);
+        store::mirror::save_thread(db, key, &owner.id, &row)?;
+        match history {
+            Some(history) => messages::save(db, key, start.unwrap_or(0), history, &copied),
+            None if archived => messages::save_refusal(db, key, &copied.revision),
+            None => Ok(()),
+        }
+    };
+    machine.store.write(save).await.map(|()| served)
+}
+
+fn finish(machine: &Machine, task: Task, outcome: Result<bool>) {
+    machine.update(|mirror| {
+        let Some(entry) = mirror.threads.get_mut(&task.id).filter(|entry| entry.key == task.key) else {
+            return;
+        };
+        let failures = entry.fetch.failure.take().map_or(0, |failure| failure.1);
+        entry.fetch.not_before =
+            (entry.state.status == Status::Running).then(|| Instant::now() + RUNNING_PACE);
+        match outcome {
+            Ok(true) => entry.copied = task.copied,
+            Ok(false) if entry.is_archived() => entry.copied.revision = task.copied.revision,
+            // It has just been archived or deleted, unless a newer row says otherwise.
+            Ok(false) if entry.fetch.wanted == task.wanted => return mirror.doubt(&task.id),
+            Ok(false) => return,
+            Err(error) => {
+                tracing::warn!(machine = machine.id, thread = task.id, "cannot copy: {error}");
+                entry.fetch.not_before = Some(Instant::now() + Duration::from_secs(1 << failures.min(8)));
+                entry.fetch.failure = Some(Box::new((error, failures + 1)));
+                entry.fetch.urgent = false;
+                return;
+            }
+        }
+        entry.fetch.have = task.wanted;
+        entry.fetch.urgent &= entry.is_behind();
+    });
+}

@@ -1,0 +1,310 @@
+//! One machine's projects and threads in memory, and how T3's stream changes them. It does no I/O.
+
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use t3threads_api::{Error, Time};
+use t3threads_t3::{Project, ShellChange, ShellItem, Thread};
+
+use super::entry::{self, Entry};
+use crate::{
+    changes::Changes,
+    status::{self, Clock, Subagents},
+};
+
+/// How long the id of a deleted thread is kept, and so how long an event cursor lasts.
+pub const DELETIONS_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// Subagents nest far less deeply than this; the limit only ends a cycle.
+const NESTING_LIMIT: usize = 32;
+
+/// Stored as JSON, so fields may be added but not changed.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Facts {
+    pub label: Option<String>,
+    pub server_version: String,
+    /// Unset until the first synchronisation.
+    pub last_seen_at: Option<Time>,
+    pub projects: Vec<Project>,
+    pub epoch: String,
+    pub sequence: u64,
+    /// This epoch's server says when a resumed stream has caught up.
+    pub resumable: bool,
+    /// Ids of deleted threads, with the number of each change.
+    pub deleted: Vec<(String, u64)>,
+}
+
+pub struct Mirror {
+    pub facts: Facts,
+    pub threads: HashMap<String, Entry>,
+    pub archive: Archive,
+    pub unsaved: Unsaved,
+    /// When some thread's status may change by itself, by the server's clock.
+    pub next_change: Option<Time>,
+    /// The highest `changed` among the threads.
+    pub changed: u64,
+    changes: Arc<Changes>,
+    new_key: Box<dyn Fn() -> i64 + Send>,
+}
+
+/// How current our knowledge of archived and deleted threads is.
+#[derive(Default)]
+pub struct Archive {
+    pub wanted: u64,
+    pub have: u64,
+    pub failure: Option<Error>,
+}
+
+#[derive(Clone, Default)]
+pub struct Unsaved {
+    pub facts: bool,
+    pub threads: HashSet<String>,
+    pub purged: Vec<i64>,
+}
+
+impl Mirror {
+    pub fn new(
+        facts: Facts,
+        entries: Vec<Entry>,
+        changes: Arc<Changes>,
+        new_key: Box<dyn Fn() -> i64 + Send>,
+    ) -> Self {
+        let numbers =
+            entries.iter().map(|entry| entry.changed).chain(facts.deleted.iter().map(|(_, number)| *number));
+        let changed = numbers.max().unwrap_or(0);
+        changes.reach(changed);
+        let threads = entries.into_iter().map(|entry| (entry.row.id.clone(), entry)).collect();
+        let (archive, unsaved) = Default::default();
+        Self { facts, threads, archive, unsaved, next_change: None, changed, changes, new_key }
+    }
+
+    /// Prepares for a new stream, and gives the sequence to resume it from.
+    pub fn resume(&mut self, epoch: String) -> Option<u64> {
+        self.facts.resumable &= self.facts.epoch == epoch;
+        self.facts.epoch = epoch;
+        self.archive.wanted += 1;
+        self.archive.failure = None;
+        // A restarting T3 forgets background work without an event, so only a snapshot shows it.
+        let background = self
+            .threads
+            .values()
+            .any(|entry| entry.row.background_liveness.is_some() && entry.is_present(false));
+        (self.facts.resumable && !background).then_some(self.facts.sequence)
+    }
+
+    /// Says whether the mirror has now caught up with the server.
+    pub fn apply(&mut self, item: ShellItem) -> bool {
+        self.unsaved.facts = true;
+        match item {
+            ShellItem::Snapshot { sequence, projects, threads } => {
+                self.replace(projects, threads);
+                self.facts.sequence = sequence;
+                return true;
+            }
+            ShellItem::Synchronized => {
+                self.facts.resumable = true;
+                return true;
+            }
+            ShellItem::Repositories(resolved) => {
+                for other in resolved {
+                    let known = self.facts.projects.iter_mut().filter(|project| project.id == other.id);
+                    known.for_each(|project| project.learn_repository(&other));
+                }
+            }
+            ShellItem::Change { sequence, change } if sequence > self.facts.sequence => {
+                self.facts.sequence = sequence;
+                self.change(change);
+            }
+            ShellItem::Change { .. } => {}
+        }
+        false
+    }
+
+    fn change(&mut self, change: ShellChange) {
+        match change {
+            ShellChange::Thread(row) => {
+                let id = row.id.clone();
+                self.put(*row, false);
+                // A thread can change while its row stays the same.
+                self.threads.entry(id).and_modify(|entry| entry.fetch.wanted += 1);
+            }
+            ShellChange::ThreadGone(id) => self.doubt(&id),
+            ShellChange::Project(project) => self.put_project(project),
+            ShellChange::ProjectGone(id) => {
+                self.facts.projects.retain(|project| project.id != id);
+                let orphans = self.threads.values().filter(|entry| entry.row.project_id == id);
+                orphans
+                    .map(|entry| entry.row.id.clone())
+                    .collect::<Vec<_>>()
+                    .iter()
+                    .for_each(|id| self.doubt(id));
+            }
+        }
+    }
+
+    fn replace(&mut self, projects: Vec<Project>, mut threads: Vec<Thread>) {
+        self.facts.projects.retain(|known| projects.iter().any(|project| project.id == known.id));
+        projects.into_iter().for_each(|project| self.put_project(project));
+        let listed: HashSet<_> = threads.iter().map(|row| &row.id).collect();
+        let absent =
+            self.threads.values().filter(|entry| !entry.is_archived() && !listed.contains(&entry.row.id));
+        absent.map(|entry| entry.row.id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.doubt(id));
+        self.archive.wanted += 1;
+        // Keys then rise in the order of the first fill, which appends to the database.
+        threads.sort_by_key(|row| Reverse(row.updated_at));
+        let first_sync = self.facts.last_seen_at.is_none();
+        threads.into_iter().for_each(|row| self.put(row, first_sync));
+    }
+
+    fn put_project(&mut self, mut project: Project) {
+        let Some(known) = self.facts.projects.iter_mut().find(|known| known.id == project.id) else {
+            return self.facts.projects.push(project);
+        };
+        if project.repository().is_none() {
+            project.learn_repository(known);
+        }
+        let previous = std::mem::replace(known, project);
+        if previous.title != known.title {
+            let renamed = self
+                .threads
+                .values()
+                .filter(|entry| entry.row.project_id == previous.id && entry.is_listed(false));
+            renamed
+                .map(|entry| entry.row.id.clone())
+                .collect::<Vec<_>>()
+                .iter()
+                .for_each(|id| self.announce(id));
+        }
+    }
+
+    /// `history` marks a row from before we began to follow its thread.
+    pub fn put(&mut self, row: Thread, history: bool) {
+        let id = row.id.clone();
+        let known = self.threads.contains_key(&id);
+        let entry = self
+            .threads
+            .entry(id.clone())
+            .or_insert_with(|| Entry { key: (self.new_key)(), ..Entry::default() });
+        if *entry.row == row && !entry.missing {
+            return;
+        }
+        let news = if known { entry::is_news(&entry.row, &row) } else { row.archived_at.is_none() };
+        entry.memory.observe(&row, history && !known);
+        entry.row = Arc::new(row);
+        entry.missing = false;
+        if entry.revision() != entry.copied.revision {
+            entry.fetch.wanted += 1;
+        }
+        self.unsaved.threads.insert(id.clone());
+        if news {
+            self.announce(&id);
+        }
+    }
+
+    /// Hides a thread until we know what became of it.
+    pub fn doubt(&mut self, id: &str) {
+        self.archive.wanted += 1;
+        if let Some(entry) = self.threads.get_mut(id) {
+            entry.missing = true;
+            entry.fetch.wanted += 1;
+            self.unsaved.threads.insert(id.into());
+        }
+    }
+
+    pub fn purge(&mut self, id: &str) {
+        let Some(entry) = self.threads.remove(id) else { return };
+        self.unsaved.purged.push(entry.key);
+        self.unsaved.facts = true;
+        self.changed = self.changes.next();
+        let oldest = self.changed.saturating_sub(DELETIONS_KEPT.as_micros() as u64);
+        self.facts.deleted.retain(|(_, number)| *number > oldest);
+        if entry.row.parent.is_none() {
+            self.facts.deleted.push((id.into(), self.changed));
+        }
+    }
+
+    fn announce(&mut self, id: &str) {
+        if let Some(entry) = self.threads.get_mut(id) {
+            self.changed = self.changes.next();
+            entry.changed = self.changed;
+            self.unsaved.threads.insert(id.into());
+        }
+    }
+
+    /// Works out every thread's state anew. Call it after any change.
+    pub fn reassess(&mut self, now: Time) {
+        let mut subagents: HashMap<String, Subagents> = HashMap::new();
+        for entry in self.threads.values().filter(|entry| entry.is_present(false)) {
+            let row = &entry.row;
+            if row.parent.is_some()
+                && (status::is_busy(row) || row.has_pending_approvals || row.has_pending_user_input)
+            {
+                for ancestor in self.ancestors(row) {
+                    let folded = subagents.entry(ancestor.into()).or_default();
+                    folded.approval |= row.has_pending_approvals;
+                    folded.input |= row.has_pending_user_input;
+                    folded.working |= status::is_busy(row) && !row.is_side_chat;
+                }
+            }
+        }
+        let mut clock = Clock::at(now);
+        let mut news = Vec::new();
+        for (id, entry) in &mut self.threads {
+            let state = status::assess(
+                &entry.row,
+                &entry.memory,
+                subagents.get(id).copied().unwrap_or_default(),
+                &mut clock,
+            );
+            if std::mem::replace(&mut entry.state, state) != state && !entry.is_archived() {
+                news.push(id.clone());
+            }
+        }
+        news.iter().for_each(|id| self.announce(id));
+        self.next_change = clock.next_change;
+    }
+
+    /// The threads that a subagent folds into, nearest first.
+    pub fn ancestors<'a>(&'a self, row: &'a Thread) -> impl Iterator<Item = &'a str> {
+        let parent = |id: &&str| self.threads.get(*id)?.row.parent.as_deref();
+        std::iter::successors(row.parent.as_deref(), parent).take(NESTING_LIMIT)
+    }
+
+    /// The threads that `wanted` accepts, newest first.
+    pub fn newest_first(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<&Entry> {
+        let mut entries: Vec<_> = self.threads.values().filter(|entry| wanted(entry)).collect();
+        entries.sort_unstable_by_key(|entry| (Reverse(entry.row.updated_at), &entry.row.id));
+        entries
+    }
+
+    pub fn project_title(&self, row: &Thread) -> Option<String> {
+        self.facts
+            .projects
+            .iter()
+            .find(|project| project.id == row.project_id)
+            .map(|project| project.title.clone())
+    }
+
+    /// Whether lists of threads can be given. Archived ones need T3's list of them.
+    pub fn is_sorted_out(&self, with_archived: bool) -> bool {
+        self.archive.have == self.archive.wanted
+            || self.archive.failure.is_some()
+            || !(with_archived || self.threads.values().any(|entry| entry.missing))
+    }
+
+    /// Why a list of threads may be incomplete, if it may.
+    pub fn unsorted(&self, with_archived: bool) -> Option<Error> {
+        let failure = self.archive.failure.as_ref()?;
+        (with_archived || self.threads.values().any(|entry| entry.missing)).then(|| {
+            Error::new(
+                failure.code.clone(),
+                format!("Cannot tell which threads are archived. {}", failure.message),
+            )
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! The socket's routes. Every answer is lines of JSON, and a client that leaves cancels its command.
+
+use std::{convert::Infallible, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::{DefaultBodyLimit, Path, State, rejection::BytesRejection},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use bytes::Bytes;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use serde_json::value::to_raw_value;
+use t3threads_api::{
+    Code, Error, Result, VERSION, commands, input,
+    wire::{self, Host, Line},
+};
+use tokio::sync::mpsc;
+
+use crate::{Engine, Feed, commands::Call, host};
+
+const REQUEST_LIMIT: usize = 4 << 20;
+/// Quick commands report no progress at all.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+struct Served {
+    engine: Arc<Engine>,
+    endings: mpsc::Sender<host::Ending>,
+}
+
+pub fn router(engine: Arc<Engine>, endings: mpsc::Sender<host::Ending>) -> Router {
+    let control = |ending: Option<host::Ending>| {
+        post(async move |State(served): State<Served>| {
+            // The app is never evicted.
+            if let Some(ending) = ending
+                .filter(|&ending| ending == host::Ending::Stopped || served.engine.status.host != Host::App)
+            {
+                let _ = served.endings.try_send(ending);
+            }
+            whole(last_line(to_raw_value(&served.engine.status).map_err(Error::internal)))
+        })
+    };
+    Router::new()
+        .route(&format!("{}{{command}}", wire::CALL), post(call))
+        .route(wire::FOLLOW, post(follow))
+        .route(wire::STATUS, control(None))
+        .route(wire::STOP, control(Some(host::Ending::Stopped)))
+        .route(wire::YIELD, control(Some(host::Ending::Displaced)))
+        .fallback(async || {
+            (
+                StatusCode::NOT_FOUND,
+                whole(Line::Failed(Error::new(Code::CommandNotFound, "There is no such route."))),
+            )
+        })
+        .layer(DefaultBodyLimit::max(REQUEST_LIMIT))
+        .with_state(Served { engine, endings })
+}
+
+fn admit(engine: &Engine, body: Result<Bytes, BytesRejection>) -> Result<wire::Call> {
+    let body = body.map_err(|_| Error::invalid("The request is larger than 4 MiB."))?;
+    let request: wire::Call =
+        serde_json::from_slice(&body).map_err(|_| Error::invalid("The request is not a t3threads call."))?;
+    if request
+        .version
+        .as_deref()
+        .is_some_and(|version| version != VERSION && host::is_newer(version, VERSION))
+    {
+        if engine.status.host != Host::App {
+            return Err(Error::new(
+                Code::EngineOutdated,
+                format!("The running engine is {VERSION}. Run `t3threads service restart`."),
+            ));
+        }
+        engine.outdated.notify_one();
+    }
+    Ok(request)
+}
+
+async fn call(
+    State(Served { engine, .. }): State<Served>,
+    Path(name): Path<String>,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    let request = match admit(&engine, body) {
+        Ok(request) => request,
+        Err(error) => return whole(Line::Failed(error)),
+    };
+    let call =
+        Arc::new(Call { engine: engine.clone(), caller: request.caller, progress: Default::default() });
+    let handler = call.clone();
+    let command = async move { commands::dispatch(&*handler, &name, request.arguments).await };
+    let guarded = AssertUnwindSafe(command)
+        .catch_unwind()
+        .map(|outcome| outcome.unwrap_or_else(|_| Err(Error::internal("a command panicked"))));
+    let mut command = Box::pin(guarded.map(last_line));
+    if let Ok(line) = tokio::time::timeout(PROGRESS_INTERVAL, &mut command).await {
+        return whole(line);
+    }
+    let lines = stream::unfold(Some((command, call, None)), async |running| {
+        let (mut command, call, mut sent) = running?;
+        loop {
+            let progress = call.progress.lock().clone();
+            if let Some(progress) = progress.filter(|progress| sent.as_ref() != Some(progress)) {
+                sent = Some(progress.clone());
+                return Some((encode([Line::Progress(progress)]), Some((command, call, sent))));
+            }
+            if let Ok(line) = tokio::time::timeout(PROGRESS_INTERVAL, &mut command).await {
+                return Some((encode([line]), None));
+            }
+        }
+    });
+    streamed(&engine, lines)
+}
+
+async fn follow(
+    State(Served { engine, .. }): State<Served>,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    let items = |events: Vec<commands::Event>| {
+        encode(events.iter().filter_map(|event| to_raw_value(event).ok()).map(Line::Item))
+    };
+    let owner = engine.clone();
+    let open = async move {
+        let request = admit(&owner, body)?;
+        Feed::open(&owner, &request.caller, input::parse(request.arguments)?, true).await
+    };
+    let lines = open.map(move |opened| match opened {
+        Ok((feed, opening)) => {
+            let rest = stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed)));
+            stream::iter([opening]).chain(rest).map(items).boxed()
+        }
+        Err(error) => stream::iter([encode([Line::Failed(error)])]).boxed(),
+    });
+    streamed(&engine, lines.flatten_stream())
+}
+
+fn last_line(outcome: Result<Box<serde_json::value::RawValue>>) -> Line {
+    outcome.map_or_else(Line::Failed, Line::Done)
+}
+
+fn encode(lines: impl IntoIterator<Item = Line>) -> Bytes {
+    let mut bytes = Vec::new();
+    for line in lines {
+        if let Line::Done(result) = &line {
+            bytes.reserve(result.get().len() + 16);
+        }
+        serde_json::to_writer(&mut bytes, &line).expect("a line is plain JSON");
+        bytes.push(b'\n');
+    }
+    bytes.into()
+}
+
+fn respond(body: Body) -> Response {
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], body).into_response()
+}
+
+fn whole(line: Line) -> Response {
+    respond(encode([line]).into())
+}
+
+/// Ends without a last line when the engine stops, which tells the client to ask the next engine.
+fn streamed(engine: &Engine, lines: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    respond(Body::from_stream(
+        lines.take_until(engine.stop.clone().cancelled_owned()).map(Ok::<_, Infallible>),
+    ))
+}

@@ -1,0 +1,168 @@
+//! The one meaning of a thread's status, for every surface. Pure: the time is passed in.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use t3threads_api::{
+    Time,
+    model::{Attention, Status, Turn},
+};
+use t3threads_t3::Thread;
+
+/// How long T3 expects an accepted message to start within.
+pub const START_WINDOW: Duration = Duration::from_secs(2 * 60);
+/// How long a running thread may show no sign of life before a person should look.
+pub const SILENT_AFTER: Duration = Duration::from_secs(15 * 60);
+/// T3's default for treating a quiet thread as settled.
+const SETTLED_AFTER: Duration = Duration::from_secs(3 * 24 * 60 * 60);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub status: Status,
+    pub attention: Option<Attention>,
+}
+
+/// What we have learnt about a thread that its current row no longer shows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Memory {
+    /// T3 can rewrite an interrupted turn as completed.
+    pub interrupted_turn: Option<String>,
+    /// A finished turn that is no longer news.
+    pub seen_turn: Option<String>,
+}
+
+/// What a thread's subagents add to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Subagents {
+    pub approval: bool,
+    pub input: bool,
+    pub working: bool,
+}
+
+impl Memory {
+    /// `history` marks a row from before we began to follow its thread.
+    pub fn observe(&mut self, row: &Thread, history: bool) {
+        let Some(turn) = &row.latest_turn else { return };
+        if turn.state == "interrupted" {
+            self.interrupted_turn = Some(turn.turn_id.clone());
+        }
+        if turn.state == "completed" && (history || row.settled_at.is_some()) {
+            self.seen_turn = Some(turn.turn_id.clone());
+        }
+    }
+}
+
+/// The server's time, which notes the next moment at which an answer could change by itself.
+pub struct Clock {
+    now: Time,
+    pub next_change: Option<Time>,
+}
+
+impl Clock {
+    pub fn at(now: Time) -> Self {
+        Self { now, next_change: None }
+    }
+
+    fn has_passed(&mut self, time: Time) -> bool {
+        if time > self.now {
+            self.next_change = Some(self.next_change.map_or(time, |next| next.min(time)));
+        }
+        time <= self.now
+    }
+}
+
+pub fn assess(row: &Thread, memory: &Memory, subagents: Subagents, clock: &mut Clock) -> State {
+    let status = status(row, memory, subagents, clock);
+    let attention = row.archived_at.is_none().then(|| attention(row, memory, subagents, status, clock));
+    State { status, attention: attention.flatten() }
+}
+
+/// A turn is under way, by T3's own account.
+pub fn is_busy(row: &Thread) -> bool {
+    let session = row.session.as_ref();
+    session.is_some_and(|session| {
+        session.active_turn_id.is_some() || matches!(&*session.status, "starting" | "running")
+    }) || turn_is(row, "running")
+}
+
+fn turn_is(row: &Thread, state: &str) -> bool {
+    row.latest_turn.as_ref().is_some_and(|turn| turn.state == state)
+}
+
+fn is_latest(row: &Thread, turn_id: &Option<String>) -> bool {
+    row.latest_turn.as_ref().is_some_and(|turn| Some(&turn.turn_id) == turn_id.as_ref())
+}
+
+fn status(row: &Thread, memory: &Memory, subagents: Subagents, clock: &mut Clock) -> Status {
+    let session = row.session.as_ref();
+    let session_failed =
+        session.is_some_and(|session| session.status == "error" || session.last_error.is_some());
+    let sent = row.latest_user_message_at.filter(|_| row.message_not_started);
+    let session_moved_on = sent.is_some() && session.is_some_and(|session| session.updated_at >= sent);
+    // Just after a message the row still shows the previous turn, and even its failure.
+    let starting = sent
+        .is_some_and(|sent| !(session_failed && session_moved_on) && !clock.has_passed(sent + START_WINDOW));
+    if is_busy(row) || starting {
+        Status::Running
+    } else if session_failed || turn_is(row, "error") {
+        Status::Error
+    } else if row.archived_at.is_none() && (row.background_liveness.is_some() || subagents.working) {
+        Status::Waiting
+    } else if turn_is(row, "interrupted") || is_latest(row, &memory.interrupted_turn) {
+        Status::Interrupted
+    } else if row.archived_at.is_some() {
+        Status::Archived
+    } else if turn_is(row, "completed") && (sent.is_none() || session_moved_on) {
+        Status::Completed
+    } else {
+        Status::Idle
+    }
+}
+
+fn attention(
+    row: &Thread,
+    memory: &Memory,
+    subagents: Subagents,
+    status: Status,
+    clock: &mut Clock,
+) -> Option<Attention> {
+    // A request dies with its turn, though T3 can leave the flag up.
+    let alive = status != Status::Error;
+    if subagents.approval || (row.has_pending_approvals && alive) {
+        return Some(Attention::Approval);
+    }
+    let can_wait = row.question_is_optional && status == Status::Running;
+    if subagents.input || (row.has_pending_user_input && alive && !can_wait) {
+        return Some(Attention::Input);
+    }
+    let finished_at = row.latest_turn.as_ref().and_then(|turn: &Turn| turn.completed_at);
+    let attention = match status {
+        Status::Running if !subagents.working && clock.has_passed(row.updated_at + SILENT_AFTER) => {
+            Attention::Silent
+        }
+        Status::Error => Attention::Failed,
+        Status::Completed
+            if row.has_actionable_proposed_plan && row.interaction_mode.as_deref() == Some("plan") =>
+        {
+            Attention::Plan
+        }
+        Status::Completed if !is_latest(row, &memory.seen_turn) && row.visited_at < finished_at => {
+            Attention::Done
+        }
+        _ => return None,
+    };
+    let last_used = row.latest_user_message_at.max(finished_at).unwrap_or(row.updated_at);
+    let settled = status != Status::Running
+        && (row.settled_at.is_some() || (row.settles_by_age && clock.has_passed(last_used + SETTLED_AFTER)));
+    (!settled && !is_snoozed(row, clock)).then_some(attention)
+}
+
+/// A finish or a failure since the snooze wakes a thread early.
+pub fn is_snoozed(row: &Thread, clock: &mut Clock) -> bool {
+    let finished_at = row.latest_turn.as_ref().and_then(|turn| turn.completed_at);
+    // A snooze itself can move the session's time, so that counts only when no turn dates the failure.
+    let failed = row.session.as_ref().filter(|session| session.status == "error" && !turn_is(row, "error"));
+    let news = finished_at.max(failed.and_then(|session| session.updated_at));
+    row.snoozed_until.is_some_and(|until| news <= row.snoozed_at && !clock.has_passed(until))
+}

@@ -1,0 +1,58 @@
+//! Stored machines and thread rows.
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+use serde::de::DeserializeOwned;
+
+use super::{json_column, messages};
+
+/// Which state of a thread its stored messages show.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Copied {
+    pub revision: String,
+    /// Nothing if T3 has never given us the messages.
+    pub conversation: Option<String>,
+}
+
+pub fn machine_at(db: &Connection, place: &str) -> Result<Option<String>> {
+    db.query_row("SELECT machine FROM places WHERE place = ?", [place], |row| row.get(0)).optional()
+}
+
+pub fn save_place(db: &Connection, place: &str, machine: &str) -> Result<()> {
+    db.execute("INSERT OR REPLACE INTO places VALUES (?, ?)", [place, machine]).map(drop)
+}
+
+pub fn machine<T: DeserializeOwned>(db: &Connection, id: &str) -> Result<Option<T>> {
+    let found = db.query_row("SELECT json FROM machines WHERE id = ?", [id], |row| json_column(row, 0));
+    Ok(found.optional()?.flatten())
+}
+
+pub fn save_machine(db: &Connection, id: &str, json: &str) -> Result<()> {
+    db.prepare_cached("INSERT OR REPLACE INTO machines VALUES (?, ?)")?.execute([id, json]).map(drop)
+}
+
+pub fn threads<T: DeserializeOwned + Default>(
+    db: &Connection,
+    machine: &str,
+) -> Result<Vec<(i64, T, Copied)>> {
+    db.prepare(
+        "SELECT key, threads.json, coalesce(revision, ''), conversation
+         FROM threads LEFT JOIN histories ON thread = key WHERE machine = ?",
+    )?
+    .query_map([machine], |row| {
+        let copied = Copied { revision: row.get(2)?, conversation: row.get(3)? };
+        Ok((row.get(0)?, json_column(row, 1)?.unwrap_or_default(), copied))
+    })?
+    .collect()
+}
+
+pub fn save_thread(db: &Connection, key: i64, machine: &str, json: &str) -> Result<()> {
+    db.prepare_cached("INSERT INTO threads VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET json = excluded.json")?
+        .execute(params![key, machine, json])
+        .map(drop)
+}
+
+pub fn purge_thread(db: &Connection, key: i64) -> Result<()> {
+    messages::remove_from(db, key, 0)?;
+    db.execute("DELETE FROM histories WHERE thread = ?", [key])?;
+    db.execute("DELETE FROM threads WHERE key = ?", [key]).map(drop)
+}
