@@ -1,0 +1,226 @@
+//! The command line. Each command's flags are made from its schema, so they match its MCP tool.
+
+use std::{ffi::OsString, time::Instant};
+
+use clap::{Arg, ArgAction, ArgMatches, Command, error::ErrorKind};
+use heck::ToKebabCase;
+use serde_json::{Map, Value};
+use t3threads_api::{
+    Code, Error, Result, VERSION,
+    command::{Command as _, Definition},
+    commands::{self, COMMANDS, Events},
+    wire::Host,
+};
+
+use crate::{
+    output::{Format, Printer},
+    service::Order,
+};
+
+const GLOBAL: &str = "Global options";
+
+pub struct Invocation {
+    pub action: Action,
+    pub home: Option<String>,
+    pub config: Option<String>,
+}
+
+pub enum Action {
+    Call { name: &'static str, arguments: Map<String, Value> },
+    Follow { arguments: Map<String, Value>, once: bool },
+    Mcp,
+    Host(Host),
+    Service(Order),
+}
+
+/// The printer is made even for a command line that is wrong, so that the error has the right format.
+pub fn parse(words: &[OsString], started: Instant) -> (Printer, Result<Invocation>) {
+    let parsed = program(words).try_get_matches_from(words);
+    let printer = match &parsed {
+        Ok(matches) => printer(matches, started),
+        Err(_) => {
+            let given = |word: &str| words.iter().any(|given| given == word);
+            let formats = [Format::Json, Format::Jsonl, Format::Toon].into_iter();
+            let mut formats = formats.filter(|format| {
+                let name = format.name();
+                given(&format!("--format={name}"))
+                    || words.windows(2).any(|pair| pair[0] == "--format" && pair[1] == name)
+            });
+            let format = formats.next().or(given("--json").then_some(Format::Json));
+            Printer::new(format, given("--full-output"), String::new(), started)
+        }
+    };
+    (printer, parsed.map_err(usage_error).and_then(|matches| invocation(&matches, words)))
+}
+
+fn program(words: &[OsString]) -> Command {
+    let flag = |name: &'static str, help: &'static str| {
+        Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+    };
+    let path = |name: &'static str, help: &'static str| {
+        Arg::new(name)
+            .long(name)
+            .value_name("PATH")
+            .value_parser(clap::builder::NonEmptyStringValueParser::new())
+            .help(help)
+    };
+    let format = Arg::new("format")
+        .long("format")
+        .value_name("FORMAT")
+        .value_parser(["toon", "json", "jsonl"])
+        .ignore_case(true);
+    let globals = [
+        flag("json", "Print JSON"),
+        format.help("The output's format. Default: tables on a terminal, otherwise toon"),
+        flag("full-output", "Wrap the result in {ok, data, meta}").alias("fullOutput"),
+        path("home", "The T3 home of the machine `local`. Default: $T3CODE_HOME, or ~/.t3"),
+        path("config", "The configuration file. Default: ~/.config/t3threads/config.json"),
+    ];
+    // Only a command that is named needs its schema.
+    let commands = COMMANDS.iter().map(|definition| match words.iter().any(|word| word == definition.name) {
+        true => with_arguments(definition),
+        false => Command::new(definition.name).about(definition.summary),
+    });
+    let orders = Order::ALL.map(|(name, help, _)| Command::new(name).about(help));
+    Command::new("t3threads")
+        .about("See and coordinate your T3 Code threads on every machine")
+        .args_override_self(true)
+        .max_term_width(110)
+        .arg(flag("mcp", "Serve these commands to an agent, as MCP over standard input and output"))
+        .arg(flag("version", "Print the version").global(true).help_heading(GLOBAL))
+        .args(globals.map(|global| global.global(true).help_heading(GLOBAL)))
+        .subcommands(commands)
+        .subcommand(
+            Command::new("service").about("Control the engine").subcommands(orders).subcommand_required(true),
+        )
+        .subcommand(
+            Command::new("watch-run")
+                .about("Run the engine without the app, until it is stopped")
+                .arg(flag("detached", "").hide(true)),
+        )
+}
+
+fn with_arguments(definition: &Definition) -> Command {
+    let schema = (definition.input_schema)();
+    let more = schema.get("description").and_then(Value::as_str).unwrap_or_default();
+    let mut command = Command::new(definition.name).about(format!("{}. {more}", definition.summary));
+    if definition.name == Events::NAME {
+        let once = Arg::new("once").long("once").action(ArgAction::SetTrue);
+        command = command.arg(once.help("Stop after the opening events"));
+    }
+    let required = schema.get("required").and_then(Value::as_array);
+    for (key, property) in properties(&schema) {
+        let name = key.to_kebab_case();
+        let mut help = property["description"].as_str().unwrap_or_default().to_owned();
+        if let Some(default) =
+            property.get("default").filter(|default| !default.is_boolean() && !default.is_array())
+        {
+            help += &format!(" Default: {}.", default.as_str().map_or(default.to_string(), str::to_owned));
+        }
+        let is_required = required.is_some_and(|required| required.iter().any(|name| name == key));
+        let mut arg = Arg::new(key.clone()).value_name(name.to_uppercase()).help(help).required(is_required);
+        if definition.positional != Some(key) {
+            arg = arg.long(name.clone()).aliases((name != *key).then(|| key.clone()));
+        }
+        command = match property["type"].as_str() {
+            Some("boolean") => {
+                let negation =
+                    Arg::new(format!("no-{key}")).long(format!("no-{name}")).action(ArgAction::SetTrue);
+                let arg =
+                    arg.num_args(0..=1).require_equals(true).default_missing_value("true").value_name("BOOL");
+                let arg = arg.value_parser(["true", "false"]).ignore_case(true).hide_possible_values(true);
+                command.arg(arg).arg(negation.overrides_with(key.clone()).hide(true))
+            }
+            Some("array") => command.arg(arg.action(ArgAction::Append)),
+            _ => command.arg(arg.allow_negative_numbers(true)),
+        };
+    }
+    command
+}
+
+fn properties(schema: &Map<String, Value>) -> impl Iterator<Item = (&String, &Value)> {
+    schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+}
+
+fn arguments(definition: &Definition, matches: &ArgMatches) -> Map<String, Value> {
+    let schema = (definition.input_schema)();
+    let argument = |(key, property): (&String, &Value)| {
+        let value = match property["type"].as_str() {
+            Some("boolean") if matches.get_flag(&format!("no-{key}")) => false.into(),
+            Some("boolean") => matches.get_one::<String>(key)?.eq_ignore_ascii_case("true").into(),
+            Some("array") => matches.get_many::<String>(key)?.cloned().collect(),
+            _ => matches.get_one::<String>(key)?.clone().into(),
+        };
+        Some((key.clone(), value))
+    };
+    properties(&schema).filter_map(argument).collect()
+}
+
+fn invocation(matches: &ArgMatches, words: &[OsString]) -> Result<Invocation> {
+    if matches.get_flag("version") {
+        println!("{VERSION}");
+        std::process::exit(0);
+    }
+    let action = match (matches.subcommand(), matches.get_flag("mcp")) {
+        (None, true) => Action::Mcp,
+        (Some((name, _)), true) => {
+            return Err(Error::invalid(format!("--mcp serves every command. Leave `{name}` out.")));
+        }
+        (None, false) => {
+            let _ = program(words).print_help();
+            std::process::exit(0);
+        }
+        (Some(("watch-run", flags)), _) => {
+            Action::Host(if flags.get_flag("detached") { Host::Detached } else { Host::Supervised })
+        }
+        (Some(("service", order)), _) => {
+            let named = Order::ALL.into_iter().find(|(name, ..)| order.subcommand_name() == Some(name));
+            Action::Service(named.ok_or_else(|| Error::internal("an unknown service command"))?.2)
+        }
+        (Some((name, flags)), _) => {
+            let definition = commands::find(name).ok_or_else(|| Error::internal("an unknown command"))?;
+            let arguments = arguments(definition, flags);
+            // A mistake should not start an engine.
+            (definition.check)(arguments.clone())?;
+            match name {
+                Events::NAME => Action::Follow { arguments, once: flags.get_flag("once") },
+                _ => Action::Call { name: definition.name, arguments },
+            }
+        }
+    };
+    let path = |name| matches.get_one::<String>(name).cloned();
+    Ok(Invocation { action, home: path("home"), config: path("config") })
+}
+
+fn printer(matches: &ArgMatches, started: Instant) -> Printer {
+    let named = matches.get_one::<String>("format");
+    let mut formats = [Format::Toon, Format::Json, Format::Jsonl].into_iter();
+    let format = named.and_then(|name| formats.find(|format| format.name().eq_ignore_ascii_case(name)));
+    let names =
+        std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand()).map(|(name, _)| name);
+    let command = names.collect::<Vec<_>>().join(" ");
+    Printer::new(
+        format.or(matches.get_flag("json").then_some(Format::Json)),
+        matches.get_flag("full-output"),
+        command,
+        started,
+    )
+}
+
+/// Clap's message and tips on one line. Requests for help end the process here.
+fn usage_error(error: clap::Error) -> Error {
+    let code = match error.kind() {
+        ErrorKind::DisplayHelp => error.exit(),
+        ErrorKind::InvalidSubcommand => Code::CommandNotFound,
+        _ => Code::InvalidArgument,
+    };
+    let text = error.to_string();
+    let said = text.trim_start_matches("error: ").split("\n\n");
+    let said = said.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+    let parts: Vec<_> = said.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let mut message = parts.join("; ").replace("tip: ", "");
+    if let Some(first) = message.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    Error::new(code, format!("{message}. Add --help to see what is accepted."))
+}
