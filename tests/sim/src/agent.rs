@@ -86,6 +86,9 @@ impl World {
             let asked = |body: &Body| matches!(body, Body::Request { kind: other, .. } if *other == kind);
             if cued(name) && !self[at].items.iter().any(|item| asked(&item.body)) {
                 self[at].holding = true;
+                if kind == RequestKind::Approval {
+                    self.add(at, Body::Command);
+                }
                 return self.add(at, Body::Request { kind, state: RequestState::Open });
             }
         }
@@ -111,9 +114,7 @@ impl World {
             RequestKind::Approval => format!("Decision was {decision}."),
             RequestKind::Question => format!("You answered {}", describe_answers(answer)),
         });
-        if decision.starts_with("accept") {
-            self.add(at, Body::Command(COMMAND));
-        }
+
         self.schedule(BEAT, at, if decision == "cancel" { Step::Halt } else { Step::Conclude });
     }
 }

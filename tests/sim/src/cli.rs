@@ -106,7 +106,8 @@ fn answer(protocol: Protocol, home: &str, args: &Arguments) -> Result<String, St
         json!({
             "sessionId": grant.id, "method": "bearer-access-token", "scopes": grant.scopes,
             "subject": args.get("--subject").unwrap_or("cli-issued-session"),
-            "client": merge(label(grant), json!({"deviceType": "bot"})), "expiresAt": iso(grant.expires_at + skew),
+            "client": merge(label(grant), json!({"deviceType": "bot"})),
+            "expiresAt": iso(grant.expires_at + skew),
         })
     };
     let print =

@@ -11,7 +11,7 @@ use crate::clock::millis;
 use crate::commands::{Command, Delivery, Message};
 use crate::model::{Body, Project, PullRequest, Status, Thread, default_model};
 use crate::world::{At, World};
-use crate::{Sim, agent, new_id, wire};
+use crate::{Sim, new_id, wire};
 
 #[derive(Clone, Debug, Default)]
 pub struct NewThread {
@@ -27,6 +27,8 @@ pub struct NewThread {
     pub runtime_mode: Option<String>,
     /// `default` if absent.
     pub interaction_mode: Option<String>,
+    /// A `modelSelection`; Codex with `gpt-5.4` if absent.
+    pub model: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -136,7 +138,7 @@ impl Sim {
             id: id.clone(),
             project: new.project,
             title: new.title,
-            model: default_model(),
+            model: new.model.unwrap_or_else(default_model),
             runtime_mode: new.runtime_mode.unwrap_or("full-access".into()),
             interaction_mode: new.interaction_mode.unwrap_or("default".into()),
             branch: new.branch,
@@ -177,8 +179,7 @@ impl Sim {
                 .into_iter()
                 .zip(1..)
                 .map(|(text, n)| Body::Assistant { text, last: n == count });
-            let work =
-                [Body::Command(agent::COMMAND)].into_iter().chain(new.files.into_iter().map(Body::Edit));
+            let work = [Body::Command].into_iter().chain(new.files.into_iter().map(Body::Edit));
             for body in work.chain(replies).chain([Body::Checkpoint]) {
                 world.push(at, new_id(), body);
             }

@@ -67,6 +67,7 @@ pub struct PullRequest {
 pub struct AgentSession {
     pub status: &'static str,
     pub error: Option<String>,
+    pub runtime_mode: String,
     pub updated_at: Millis,
 }
 
@@ -91,6 +92,10 @@ pub struct Turn {
     pub id: String,
     pub message_id: String,
     pub prompt: String,
+    /// Protocol 1 lets a message name a model for its turn alone.
+    pub model: Option<Value>,
+    /// The `threadId` and `planId` of the plan that this turn carries out.
+    pub source_plan: Option<Value>,
     pub status: Status,
     pub requested_at: Millis,
     /// None if the agent never saw the prompt.
@@ -132,7 +137,7 @@ pub enum Body {
         text: String,
         last: bool,
     },
-    Command(&'static str),
+    Command,
     Edit(String),
     Request {
         kind: RequestKind,
@@ -204,6 +209,11 @@ impl Item {
 impl Turn {
     pub fn has_open_request(&self) -> bool {
         self.items.iter().any(Item::is_open_request)
+    }
+
+    pub fn awaits_approval(&self) -> bool {
+        let mut open = self.items.iter().filter(|item| item.is_open_request());
+        open.any(|item| matches!(item.body, Body::Request { kind: RequestKind::Approval, .. }))
     }
 
     pub fn failure(&self) -> Option<&Failure> {

@@ -183,6 +183,9 @@ impl Sim {
     }
 }
 
+// Tests share a simulator between threads.
+const _: fn(&Sim) -> &(dyn Send + Sync) = |sim| sim;
+
 impl Drop for Sim {
     fn drop(&mut self) {
         self.stop();

@@ -100,8 +100,9 @@ impl World {
             }
             Some(_) => return self.schedule(BEAT, at, Step::Start),
         }
-        if !self.knows_provider(&thread.model) {
-            let message = format!("No provider instance is called {}.", thread.model["instanceId"]);
+        let model = self[at].model.as_ref().unwrap_or(&thread.model);
+        if !self.knows_provider(model) {
+            let message = format!("No provider instance is called {}.", model["instanceId"]);
             return self.fail(at, FailureKind::Start, &message);
         }
         self.touch(at.thread);
@@ -123,6 +124,16 @@ impl World {
         self[at].status = Status::Running;
         self[at].started_at.get_or_insert(now);
         self.schedule(BEAT, at, Step::Act);
+        if let Some(planner) =
+            self[at].source_plan.as_ref().and_then(|plan| self.position(plan["threadId"].as_str()?))
+        {
+            self.publish(planner);
+            for item in self.threads[planner].turns.iter_mut().flat_map(|turn| &mut turn.items) {
+                if let Body::Plan { implemented_at } = &mut item.body {
+                    implemented_at.get_or_insert(now);
+                }
+            }
+        }
     }
 
     /// Gives a turn its final status, and withdraws whatever it was waiting for.

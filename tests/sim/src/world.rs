@@ -137,7 +137,10 @@ impl World {
     pub fn set_session(&mut self, thread: usize, status: &'static str, error: Option<&str>) {
         let thread = &mut self.threads[thread];
         let error = error.map(str::to_owned);
-        thread.session = Some(AgentSession { status, error, updated_at: thread.updated_at });
+        // A new runtime mode shows only once the session is up again.
+        let old = thread.session.take().filter(|_| status == "starting");
+        let runtime_mode = old.map_or_else(|| thread.runtime_mode.clone(), |old| old.runtime_mode);
+        thread.session = Some(AgentSession { status, error, runtime_mode, updated_at: thread.updated_at });
     }
 }
 

@@ -103,7 +103,9 @@ impl World {
             Command::Update(fields) => self.update(position, &fields),
             Command::Settle => {
                 (thread.settled_at, thread.pinned_at, thread.pin_order) = (Some(now), None, None);
-                (thread.snoozed_at, thread.snoozed_until) = (None, None);
+                if self.protocol == Protocol::One {
+                    (thread.snoozed_at, thread.snoozed_until) = (None, None);
+                }
                 self.stop_session(position);
             }
             Command::Unsettle => (thread.settled_at, thread.reopened) = (None, true),
@@ -155,7 +157,9 @@ impl World {
         for at in self.queued(thread) {
             self.end(at, Status::Cancelled);
         }
-        self.stop_session(thread);
+        if self.threads[thread].turn_in_progress().is_some() {
+            self.stop_session(thread);
+        }
     }
 
     pub(super) fn find_run(&self, thread: usize, run: &str) -> Result<At, String> {

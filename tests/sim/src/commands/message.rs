@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use serde_json::Value;
+
 use crate::model::{Body, Status, Turn};
 use crate::turns::{BEAT, Step};
 use crate::world::{At, World};
@@ -13,8 +15,8 @@ pub struct Message {
     pub delivery: Delivery,
     pub source: String,
     pub title_seed: Option<String>,
-    /// The thread whose plan this message carries out.
-    pub implements_plan_of: Option<String>,
+    pub model: Option<Value>,
+    pub source_plan: Option<Value>,
 }
 
 /// What to do if the thread is busy. Steering and restarting may name the run they mean.
@@ -28,7 +30,7 @@ pub enum Delivery {
 impl Message {
     pub fn new(text: &str, delivery: Delivery) -> Message {
         let (text, source) = (text.into(), "web".into());
-        Message { id: new_id(), text, delivery, source, title_seed: None, implements_plan_of: None }
+        Message { id: new_id(), text, delivery, source, title_seed: None, model: None, source_plan: None }
     }
 }
 
@@ -68,7 +70,7 @@ impl World {
 
     /// What any message does to its thread, wherever it then goes.
     pub fn prepare_for(&mut self, position: usize, message: &Message) {
-        let now = self.touch(position);
+        self.touch(position);
         let thread = &mut self.threads[position];
         (thread.settled_at, thread.reopened) = (None, false);
         (thread.snoozed_at, thread.snoozed_until) = (None, None);
@@ -81,14 +83,6 @@ impl World {
             || self.protocol == Protocol::One && thread.title == "New thread";
         if untitled && thread.turns.is_empty() {
             self.schedule_for_thread(position, Step::Retitle);
-        }
-        if let Some(planner) = message.implements_plan_of.as_ref().and_then(|id| self.position(id)) {
-            self.publish(planner);
-            for item in self.threads[planner].turns.iter_mut().flat_map(|turn| &mut turn.items) {
-                if let Body::Plan { implemented_at } = &mut item.body {
-                    implemented_at.get_or_insert(now);
-                }
-            }
         }
     }
 
@@ -105,6 +99,8 @@ impl World {
             id: new_id(),
             message_id: message.id.clone(),
             prompt: message.text.clone(),
+            model: message.model.clone(),
+            source_plan: message.source_plan.clone(),
             status,
             dequeued,
             requested_at: thread.updated_at,

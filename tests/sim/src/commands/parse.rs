@@ -102,8 +102,11 @@ impl<'a> Fields<'a> {
         Ok(Message { id, ..Message::new(&self.text("text")?, Delivery::Auto) })
     }
 
-    fn plan(self, key: &str) -> Result<Option<String>, Cause> {
-        self.optional(key, |fields, key| fields.object(key)?.name("threadId"))
+    fn plan(self, key: &str) -> Result<Option<Value>, Cause> {
+        self.optional(key, |fields, key| {
+            let plan = fields.object(key)?;
+            plan.name("threadId").and(plan.name("planId")).map(|_| plan.0.clone())
+        })
     }
 }
 
@@ -115,7 +118,8 @@ fn turn_start(fields: Fields) -> Result<Message, Cause> {
     message.one_of("role", &["user"])?;
     Ok(Message {
         title_seed: fields.optional("titleSeed", Fields::name)?,
-        implements_plan_of: fields.plan("sourceProposedPlan")?,
+        model: fields.optional("modelSelection", Fields::model)?,
+        source_plan: fields.plan("sourceProposedPlan")?,
         ..message.message(message.name("messageId")?)?
     })
 }
@@ -139,7 +143,7 @@ fn message_dispatch(fields: Fields) -> Result<Message, Cause> {
             None => by_mode,
         },
         source: fields.one_of("creationSource", SOURCES)?.into(),
-        implements_plan_of: fields.plan("sourcePlanRef")?,
+        source_plan: fields.plan("sourcePlanRef")?,
         ..fields.message(fields.name("messageId")?)?
     })
 }

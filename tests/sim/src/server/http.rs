@@ -52,7 +52,9 @@ impl IntoResponse for Error {
             Error::NoThread => (404, "ResourceNotFound", "not_found", json!({"reason": "thread_not_found"})),
             Error::Internal => (500, "Internal", "internal_error", json!({})),
         };
-        let body = json!({"_tag": format!("Environment{tag}Error"), "code": code, "traceId": new_id().replace('-', "")});
+        let body = json!({
+            "_tag": format!("Environment{tag}Error"), "code": code, "traceId": new_id().replace('-', ""),
+        });
         (StatusCode::from_u16(status).expect("a known status"), Json(merge(body, detail))).into_response()
     }
 }

@@ -92,9 +92,10 @@ impl Shared {
     async fn run_turns(&self) {
         loop {
             let due = self.read(World::next_due);
+            let deadline = due.unwrap_or_else(std::time::Instant::now).into();
             tokio::select! {
                 () = self.until(|world| world.next_due() != due) => {}
-                () = tokio::time::sleep_until(due.unwrap_or_else(std::time::Instant::now).into()), if due.is_some() => {
+                () = tokio::time::sleep_until(deadline), if due.is_some() => {
                     self.write(World::take_due_steps);
                 }
             }

@@ -65,9 +65,9 @@ fn launch(world: &mut World, fields: Fields) -> Outcome {
     let (position, resumed) = world.launch(fields)?;
     let thread = &world.threads[position];
     let projection = projection::bounded(world, thread)["projection"].take();
-    Ok(
-        json!({"threadId": thread.id, "projection": projection, "resumed": resumed, "sequence": world.sequence}),
-    )
+    Ok(json!({
+        "threadId": thread.id, "projection": projection, "resumed": resumed, "sequence": world.sequence,
+    }))
 }
 
 /// One request in flight.

@@ -98,7 +98,9 @@ impl Connection {
             Ok(Value::Array(frames)) => frames.into_iter().all(|frame| self.handle(frame)),
             Ok(frame) => self.handle(frame),
             Err(error) => {
-                self.send(json!({"_tag": "Defect", "defect": {"name": "SyntaxError", "message": error.to_string()}}));
+                self.send(json!({
+                    "_tag": "Defect", "defect": {"name": "SyntaxError", "message": error.to_string()},
+                }));
                 true
             }
         }

@@ -43,7 +43,7 @@ impl Call {
         let after =
             fields.optional("afterSequence", |fields, key| fields.get(key, "number", Value::as_u64))?;
         let (two, sequence) = self.shared.read(|world| (world.protocol == Protocol::Two, world.sequence));
-        let refresh = two.then(|| self.shared.read(shell::refresh));
+        let refresh = two.then(|| self.shared.read(|world| shell::refresh(world, 0)));
         let mut cursor;
         if let Some(after) = after.filter(|&after| after <= sequence && sequence - after <= LONGEST_CATCH_UP)
         {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{junk, merge};
 use crate::Protocol;
 use crate::clock::iso;
+use crate::model::default_model;
 use crate::world::World;
 
 fn flags(names: &str) -> Value {
@@ -12,13 +13,15 @@ fn flags(names: &str) -> Value {
 }
 
 pub fn descriptor(world: &World) -> Value {
-    let shared = "repositoryIdentity connectionProbe threadSettlement threadSnooze threadPinning threadTitleRegeneration";
+    let shared = "repositoryIdentity connectionProbe threadSettlement threadSnooze threadPinning \
+                  threadTitleRegeneration";
     let own = world.protocol.pick(
         merge(flags("pullRequests threadPinReorder"), json!({"agentActivityPublishing": false})),
         flags("threadStop threadVisitedTracking threadPullRequests serverResolvedCommandContext"),
     );
     let mut descriptor = json!({
-        "environmentId": world.environment_id, "label": world.label, "platform": {"os": "linux", "arch": "x64"},
+        "environmentId": world.environment_id, "label": world.label,
+        "platform": {"os": "linux", "arch": "x64"},
         "serverVersion": world.protocol.server_version(), "capabilities": merge(flags(shared), own),
     });
     if let Some(version) = world.faults.announced_protocol.or(world.protocol.pick(None, Some(2))) {
@@ -39,7 +42,11 @@ pub fn auth_policy() -> Value {
 }
 
 pub fn settings(world: &World) -> Value {
-    let provider = |enabled, binary| json!({"enabled": enabled, "binaryPath": binary, "homePath": "", "launchArgs": "", "customModels": []});
+    let provider = |enabled, binary| {
+        json!({
+            "enabled": enabled, "binaryPath": binary, "homePath": "", "launchArgs": "", "customModels": [],
+        })
+    };
     let shared = json!({
         "newWorktreesStartFromOrigin": true,
         "textGenerationModelSelection": {"instanceId": "codex", "model": "gpt-5.4-mini"},
@@ -49,7 +56,8 @@ pub fn settings(world: &World) -> Value {
     let own = world.protocol.pick(
         json!({"defaultThreadEnvMode": "local"}),
         json!({
-            "defaultModelSelection": null, "defaultRuntimeMode": "full-access", "projectSettingsOverrides": {},
+            "defaultModelSelection": null, "defaultRuntimeMode": "full-access",
+            "projectSettingsOverrides": {},
             "projectSettingsFolded": false,
         }),
     );
@@ -60,12 +68,13 @@ pub fn settings(world: &World) -> Value {
 fn provider(world: &World, driver: &str, name: &str, models: &[&str], effort: &str) -> Value {
     let enabled = settings(world)["providers"][driver]["enabled"] == true;
     let options = ["low", "medium", "high"].map(|id| json!({"id": id, "label": id}));
-    let effort = json!({"id": effort, "label": "Reasoning", "type": "select", "options": options, "currentValue": "medium"});
+    let effort = json!({
+        "id": effort, "label": "Reasoning", "type": "select", "options": options, "currentValue": "medium",
+    });
     let model = |&slug: &&str| {
-        json!({
-            "slug": slug, "name": slug, "isCustom": false, "isDefault": slug == models[0],
-            "capabilities": {"optionDescriptors": [effort]},
-        })
+        let model = json!({"slug": slug, "name": slug, "isCustom": false});
+        let model = merge(model, json!({"capabilities": {"optionDescriptors": [effort]}}));
+        merge(model, flags(if slug == default_model()["model"] { "isDefault" } else { "" }))
     };
     json!({
         "instanceId": driver, "driver": driver, "displayName": name, "enabled": enabled, "installed": enabled,
@@ -100,7 +109,9 @@ pub fn refs(world: &World, cwd: &str) -> Value {
     });
     let describe = |(name, folder): (&String, Option<&String>)| {
         let current = folder.is_some_and(|folder| folder == cwd);
-        json!({"name": name, "isRemote": false, "current": current, "isDefault": false, "worktreePath": folder})
+        json!({
+            "name": name, "isRemote": false, "current": current, "isDefault": false, "worktreePath": folder,
+        })
     };
     let refs: Vec<_> = refs.map(describe).collect();
     json!({

@@ -79,7 +79,9 @@ fn bootstrap(message: &str, error: Value) -> Value {
 }
 
 pub fn bootstrap_thread(reason: &str) -> Cause {
-    let error = json!({"_tag": "OrchestrationCommandInvariantError", "commandType": "thread.create", "detail": reason});
+    let error = json!({
+        "_tag": "OrchestrationCommandInvariantError", "commandType": "thread.create", "detail": reason,
+    });
     Cause::Fail(bootstrap(&format!("Command invariant failed (thread.create): {reason}"), error))
 }
 
@@ -91,10 +93,11 @@ pub fn bootstrap_worktree(reason: &str, deleted: bool) -> Cause {
 
 /// The reason is only at the bottom of the nested causes.
 pub fn launch(command: &str, project: &str, reason: &str) -> Cause {
+    let message = format!("Launch {command} failed.");
     Cause::Fail(json!({
         "_tag": "OrchestrationV2ThreadLaunchError", "commandId": command, "projectId": project,
         "message": "Failed to launch thread",
-        "cause": {"name": "ThreadLaunchError", "message": format!("Launch {command} failed."), "cause": reason},
+        "cause": {"name": "ThreadLaunchError", "message": message, "cause": reason},
     }))
 }
 

@@ -35,11 +35,16 @@ fn latest_turn(turn: &Turn) -> Value {
     };
     let stopped = || turn.items.iter().find(|item| matches!(item.body, Body::StopRequested));
     let completed = turn.completed_at.or_else(|| Some(stopped().filter(|_| turn.reads_interrupted)?.at));
-    json!({
+    let latest = json!({
         "turnId": turn.id, "state": state, "requestedAt": iso(turn.requested_at),
         "startedAt": iso(turn.requested_at), "completedAt": completed.map(iso),
         "assistantMessageId": last_assistant_id(turn),
-    })
+    });
+    merge(latest, turn.source_plan.as_ref().map_or(json!({}), |plan| json!({"sourceProposedPlan": plan})))
+}
+
+fn checkpoint_status(turn: &Turn) -> &'static str {
+    if turn.status == Status::Failed { "error" } else { "ready" }
 }
 
 /// The fields that a row and a read share.
@@ -48,7 +53,7 @@ fn stored(thread: &Thread) -> Value {
     let session = thread.session.as_ref().map(|session| {
         json!({
             "threadId": thread.id, "status": session.status, "providerName": thread.model["instanceId"],
-            "providerInstanceId": thread.model["instanceId"], "runtimeMode": thread.runtime_mode,
+            "providerInstanceId": thread.model["instanceId"], "runtimeMode": session.runtime_mode,
             "activeTurnId": running.map(|turn| &turn.id), "lastError": session.error,
             "updatedAt": iso(session.updated_at),
         })
@@ -70,7 +75,8 @@ pub fn row(_: &World, thread: &Thread) -> Value {
     let asks = |wanted| thread.open_requests().any(|(_, kind)| kind == wanted);
     let derived = json!({
         "latestUserMessageAt": thread.latest_user_message().map(|item| iso(item.at)),
-        "hasPendingApprovals": asks(RequestKind::Approval), "hasPendingUserInput": asks(RequestKind::Question),
+        "hasPendingApprovals": asks(RequestKind::Approval),
+        "hasPendingUserInput": asks(RequestKind::Question),
         "hasActionableProposedPlan": thread.has_open_plan(),
         "backgroundLiveness": thread.background_work.then_some("working"), "planProgress": null,
     });
@@ -91,11 +97,14 @@ fn message(turn: &Turn, item: &Item) -> Option<Value> {
 }
 
 /// The tone, kind and payload of each activity that an item gives rise to.
-fn activities(item: &Item, turn_count: usize) -> Vec<(&'static str, &'static str, Value)> {
+fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str, &'static str, Value)> {
     let tool = |kind: &str, detail: &str, data: Value| {
         let payload = |status| {
             let call = format!("call_{}", item.id);
-            json!({"itemType": kind, "toolCallId": call, "status": status, "detail": detail, "data": {"item": data}})
+            json!({
+                "itemType": kind, "toolCallId": call, "status": status, "detail": detail,
+                "data": {"item": data},
+            })
         };
         vec![
             ("tool", "tool.started", payload("inProgress")),
@@ -103,7 +112,11 @@ fn activities(item: &Item, turn_count: usize) -> Vec<(&'static str, &'static str
         ]
     };
     match &item.body {
-        Body::Command(command) => tool("command_execution", command, json!({"command": command})),
+        Body::Command => {
+            let mut steps = tool("command_execution", agent::COMMAND, json!({"command": agent::COMMAND}));
+            steps.truncate(if turn.awaits_approval() { 1 } else { 2 });
+            steps
+        }
         Body::Edit(path) => tool("file_change", path, json!({"changes": [{"path": path}]})),
         Body::Request { kind, state } => {
             let id = json!({"requestId": item.id});
@@ -146,7 +159,11 @@ fn activities(item: &Item, turn_count: usize) -> Vec<(&'static str, &'static str
             vec![("error", kind, payload)]
         }
         Body::Checkpoint => {
-            vec![("info", "checkpoint.captured", json!({"turnCount": turn_count, "status": "ready"}))]
+            vec![(
+                "info",
+                "checkpoint.captured",
+                json!({"turnCount": turn_count, "status": checkpoint_status(turn)}),
+            )]
         }
         _ => Vec::new(),
     }
@@ -156,7 +173,8 @@ fn plan(thread: &Thread, turn: &Turn, item: &Item) -> Option<Value> {
     let Body::Plan { implemented_at } = item.body else { return None };
     Some(json!({
         "id": format!("plan:{}:turn:{}", thread.id, turn.id), "turnId": turn.id, "planMarkdown": agent::PLAN,
-        "implementedAt": implemented_at.map(iso), "implementationThreadId": implemented_at.map(|_| &thread.id),
+        "implementedAt": implemented_at.map(iso),
+        "implementationThreadId": implemented_at.map(|_| &thread.id),
         "createdAt": iso(item.at), "updatedAt": iso(item.at),
     }))
 }
@@ -164,8 +182,10 @@ fn plan(thread: &Thread, turn: &Turn, item: &Item) -> Option<Value> {
 fn checkpoint(thread: &Thread, turn: &Turn, item: &Item, count: usize) -> Value {
     json!({
         "turnId": turn.id, "checkpointTurnCount": count,
-        "checkpointRef": format!("refs/t3/checkpoints/{}/turn/{count}", thread.id), "status": "ready",
-        "files": changed_files(turn), "assistantMessageId": last_assistant_id(turn), "completedAt": iso(item.at),
+        "checkpointRef": format!("refs/t3/checkpoints/{}/turn/{count}", thread.id),
+        "status": checkpoint_status(turn),
+        "files": changed_files(turn), "assistantMessageId": last_assistant_id(turn),
+        "completedAt": iso(item.at),
     })
 }
 
@@ -188,11 +208,14 @@ pub fn read(world: &World, thread: &Thread, limit: Option<usize>, cursor: Option
                 continue;
             }
             messages.extend(message(turn, item).map(|message| junk(world, message)));
-            for (n, (tone, kind, payload)) in activities(item, checkpoints.len()).into_iter().enumerate() {
+            for (n, (tone, kind, payload)) in
+                activities(turn, item, checkpoints.len()).into_iter().enumerate()
+            {
                 log.push(json!({
                     "id": format!("{}-{}-{n}", item.id, item.serial), "tone": tone, "kind": kind,
                     "summary": kind.replace(['.', '-'], " "), "payload": payload,
-                    "turnId": own.then_some(&turn.id), "createdAt": iso(item.at),
+                    "turnId": (own && !kind.starts_with("provider.")).then_some(&turn.id),
+                    "createdAt": iso(item.at),
                 }));
             }
         }

@@ -41,6 +41,15 @@ impl<'a> Run<'a> {
         self.it().started_at.map(|_| format!("provider-turn:provider:codex:native-turn:{}", self.it().id))
     }
 
+    fn progress(self) -> &'static str {
+        let turn = self.it();
+        if turn.started_at.is_none() && turn.status.unfinished() {
+            "pending"
+        } else {
+            status_name(turn.status)
+        }
+    }
+
     fn times(self) -> Value {
         let completed = self.it().completed_at.filter(|_| !self.it().status.unfinished());
         json!({"startedAt": self.it().started_at.map(iso), "completedAt": completed.map(iso)})
@@ -67,7 +76,7 @@ impl<'a> Run<'a> {
             "id": self.part("run-attempt", "attempt:1"), "runId": self.id(), "attemptOrdinal": 1,
             "rootNodeId": self.node(), "providerInstanceId": self.thread.model["instanceId"],
             "providerThreadId": provider_thread_id(self.thread), "providerTurnId": self.provider_turn(),
-            "reason": "initial", "status": self.it().started_at.map_or("pending", |_| status_name(self.it().status)),
+            "reason": "initial", "status": self.progress(),
         });
         merge(attempt, self.times())
     }
@@ -76,7 +85,7 @@ impl<'a> Run<'a> {
         let node = json!({
             "id": self.node(), "threadId": self.thread.id, "runId": self.id(), "parentNodeId": null,
             "rootNodeId": self.node(), "kind": "root_turn",
-            "status": self.it().started_at.map_or("pending", |_| status_name(self.it().status)),
+            "status": self.progress(),
             "countsForRun": true, "providerThreadId": provider_thread_id(self.thread),
             "providerTurnId": self.provider_turn(), "nativeItemRef": null, "runtimeRequestId": null,
             "checkpointScopeId": null,
@@ -93,7 +102,8 @@ impl<'a> Run<'a> {
             _ => return None,
         };
         Some(json!({
-            "createdBy": by, "creationSource": source, "id": id, "threadId": self.thread.id, "runId": self.id(),
+            "createdBy": by, "creationSource": source, "id": id, "threadId": self.thread.id,
+            "runId": self.id(),
             "nodeId": self.node(), "role": role, "text": text, "attachments": [], "streaming": false,
             "createdAt": iso(item.at), "updatedAt": iso(item.at),
         }))
@@ -146,11 +156,18 @@ impl<'a> Run<'a> {
                 "text": text, "attachments": [],
             }),
             Body::Assistant { text, last } => json!({
-                "type": "assistant_message", "messageId": assistant_id(item), "text": text, "streaming": false,
+                "type": "assistant_message", "messageId": assistant_id(item), "text": text,
+                "streaming": false,
                 "phase": if *last { "final_answer" } else { "commentary" },
             }),
-            Body::Command(command) => {
-                json!({"type": "command_execution", "input": command, "exitCode": 0, "outputOmitted": true})
+            Body::Command if self.it().awaits_approval() => {
+                json!({"type": "command_execution", "input": agent::COMMAND, "status": "running"})
+            }
+            Body::Command => {
+                json!({
+                    "type": "command_execution", "input": agent::COMMAND, "exitCode": 0,
+                    "outputOmitted": true,
+                })
             }
             Body::Edit(path) => json!({
                 "type": "file_change", "fileName": format!("{}/{path}", world.folder(self.thread)),
@@ -159,7 +176,10 @@ impl<'a> Run<'a> {
             Body::Request { kind, state } => {
                 let own = match kind {
                     RequestKind::Approval => {
-                        json!({"type": "approval_request", "requestKind": "command", "prompt": "Run the test suite?"})
+                        json!({
+                            "type": "approval_request", "requestKind": "command",
+                            "prompt": "Run the test suite?",
+                        })
                     }
                     RequestKind::Question => {
                         json!({"type": "user_input_request", "questions": [agent::question()]})
@@ -184,7 +204,9 @@ impl<'a> Run<'a> {
                     _ => json!({"exitCode": 0, "outputOmitted": true}),
                 };
                 merge(
-                    json!({"type": "command_execution", "title": "Workspace", "input": "Preparing workspace"}),
+                    json!({
+                        "type": "command_execution", "title": "Workspace", "input": "Preparing workspace",
+                    }),
                     state,
                 )
             }
@@ -192,10 +214,13 @@ impl<'a> Run<'a> {
                 json!({"type": "run_interrupt_request", "title": "Interrupt requested", "message": "Stop"})
             }
             Body::Stopped => json!({
-                "type": "run_interrupt_result", "status": "interrupted", "title": "Interrupted", "message": "Stopped",
+                "type": "run_interrupt_result", "status": "interrupted", "title": "Interrupted",
+                "message": "Stopped",
             }),
             Body::Failure(failure) => {
-                json!({"type": "error", "status": "failed", "title": "Error", "failure": two::failure(failure)})
+                json!({
+                    "type": "error", "status": "failed", "title": "Error", "failure": two::failure(failure),
+                })
             }
             Body::Checkpoint => json!({
                 "type": "checkpoint", "checkpointId": checkpoint_id(self.thread, self.turn + 1),
@@ -242,7 +267,8 @@ fn visible_items(world: &World, thread: &Thread, rows: &[Row]) -> Value {
     }
     let wrap = |(position, item): (usize, Value)| {
         let mut row = json!({
-            "position": position, "visibility": "local", "sourceThreadId": thread.id, "sourceItemId": item["id"],
+            "position": position, "visibility": "local", "sourceThreadId": thread.id,
+            "sourceItemId": item["id"],
         });
         row["item"] = item;
         row
@@ -276,7 +302,8 @@ fn projection(world: &World, thread: &Thread, from: u64) -> Value {
     if let Some(first) = checkpoints.first().filter(|first| first["appRunOrdinal"] == 1) {
         // The state before the first run, which belongs to no run.
         let baseline = json!({
-            "id": checkpoint_id(thread, 0), "runId": null, "parentCheckpointId": null, "ordinalWithinScope": 0,
+            "id": checkpoint_id(thread, 0), "runId": null, "parentCheckpointId": null,
+            "ordinalWithinScope": 0,
             "appRunOrdinal": null, "status": "ready", "files": [],
         });
         checkpoints.insert(0, merge(first.clone(), baseline));
@@ -322,7 +349,7 @@ pub fn bounded(world: &World, thread: &Thread) -> Value {
 /// The page before a cursor, or None if the cursor is not one of this thread's.
 pub fn history(world: &World, thread: &Thread, cursor: &str, conversation_only: bool) -> Option<Value> {
     let before = paging::read_cursor(thread, cursor)?;
-    let is_work = |row: &Row| matches!(row.item.body, Body::Command(_) | Body::Edit(_) | Body::Workspace);
+    let is_work = |row: &Row| matches!(row.item.body, Body::Command | Body::Edit(_) | Body::Workspace);
     let mut rows = visible_rows(thread);
     rows.retain(|row| row.ordinal() < before && !(conversation_only && is_work(row)));
     let start = paging::page_start(&rows, PAGE_TURNS);

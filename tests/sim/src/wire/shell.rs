@@ -30,9 +30,10 @@ fn identity(project: &Project) -> Option<Value> {
     let key = project.repository.as_ref()?;
     let (host, path) = key.split_once('/').unwrap_or((key, key));
     let (owner, name) = path.rsplit_once('/').unwrap_or((path, path));
+    let remote = format!("git@{host}:{path}.git");
     Some(json!({
         "canonicalKey": key,
-        "locator": {"source": "git-remote", "remoteName": "origin", "remoteUrl": format!("git@{host}:{path}.git")},
+        "locator": {"source": "git-remote", "remoteName": "origin", "remoteUrl": remote},
         "rootPath": project.root, "displayName": path, "provider": host.split('.').next(), "owner": owner,
         "name": name,
     }))
@@ -123,10 +124,11 @@ pub fn older_settled(world: &World, before: (Millis, &str), limit: usize, projec
     json!({"snapshotSequence": world.sequence, "threads": threads})
 }
 
-/// Protocol 2: looks like a snapshot with no threads, but only carries repository identities.
-pub fn refresh(world: &World) -> Value {
+/// Protocol 2: looks like a snapshot with no threads, but only carries repository identities,
+/// those of the projects added after a sequence.
+pub fn refresh(world: &World, after: u64) -> Value {
     let mut shell = merge(envelope(world, Vec::new(), false), json!({"archivedThreads": []}));
-    let resolved = || world.projects.iter().filter(|project| project.repository.is_some());
+    let resolved = || world.projects.iter().filter(|project| project.sequence > after);
     shell["projects"] = resolved().map(|it| project(world, it)).collect();
     let roots: Vec<_> = resolved().map(|project| &project.root).collect();
     json!({"kind": "snapshot", "snapshot": shell, "resolvedRepositoryIdentityRoots": roots})
@@ -159,6 +161,6 @@ pub fn changes(world: &World, after: u64) -> Vec<Value> {
     let needs_refresh = world.protocol == Protocol::Two && !items.is_empty();
     items.extend(world.threads.iter().filter(|it| it.sequence > after).map(|it| thread_item(world, it)));
     items.sort_by_key(|item| item["sequence"].as_u64());
-    items.extend(needs_refresh.then(|| refresh(world)));
+    items.extend(needs_refresh.then(|| refresh(world, after)));
     items
 }

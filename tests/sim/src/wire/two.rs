@@ -57,7 +57,8 @@ pub fn stored(thread: &Thread) -> Value {
         "branch": thread.branch, "worktreePath": thread.worktree,
         "activeProviderThreadId": thread.turns.first().map(|_| provider_thread_id(thread)),
         "lineage": {
-            "parentThreadId": thread.parent, "relationshipToParent": thread.parent.as_ref().map(|_| "subagent"),
+            "parentThreadId": thread.parent,
+            "relationshipToParent": thread.parent.as_ref().map(|_| "subagent"),
             "rootThreadId": thread.root_id(),
         },
         "forkedFrom": null, "createdAt": iso(thread.created_at), "updatedAt": iso(thread.updated_at),
@@ -77,7 +78,8 @@ fn pull_requests(world: &World, thread: &Thread) -> Value {
             "url": format!("https://{host}/{repository}/pull/{}", link.number),
             "source": "manual", "linkedAt": iso(link.linked_at),
             "snapshot": {
-                "state": "open", "title": link.title, "headBranch": thread.branch.as_deref().unwrap_or("topic"),
+                "state": "open", "title": link.title,
+                "headBranch": thread.branch.as_deref().unwrap_or("topic"),
                 "baseBranch": "main", "isDraft": false,
             },
         })
@@ -89,11 +91,15 @@ pub fn row(world: &World, thread: &Thread) -> Value {
     // The newest run need not be the one that is working, and held runs do not show at all.
     let newest = thread.turns.iter().rposition(|turn| !turn.held);
     let latest = newest.map(|turn| &thread.turns[turn]);
+    let finished = latest.filter(|turn| !turn.status.unfinished());
     let working = thread.turn_in_progress();
     let activity = working.map(|turn| &thread.turns[turn]);
     let active = working.filter(|&turn| thread.turns[turn].status.interruptible());
     let request = activity.zip(thread.open_requests().next()).map(|(turn, (item, kind))| {
-        json!({"id": request_id(Protocol::Two, turn, item), "kind": request_kind(kind), "createdAt": iso(item.at)})
+        json!({
+            "id": request_id(Protocol::Two, turn, item), "kind": request_kind(kind),
+            "createdAt": iso(item.at),
+        })
     });
     let error = latest.and_then(|turn| turn.failure()).map(failure).unwrap_or_default();
     let task = || json!({"taskId": "task-1", "kind": "background_task", "description": "Background work"});
@@ -101,7 +107,7 @@ pub fn row(world: &World, thread: &Thread) -> Value {
         "latestRunId": newest.map(|turn| run_id(thread, turn)),
         "latestRunRequestedAt": latest.map(|turn| iso(turn.requested_at)),
         "latestRunStartedAt": latest.and_then(|turn| turn.started_at).map(iso),
-        "latestRunCompletedAt": latest.filter(|it| !it.status.unfinished()).and_then(|it| it.completed_at).map(iso),
+        "latestRunCompletedAt": finished.and_then(|turn| turn.completed_at).map(iso),
         "latestRunStopRequested": latest.is_some_and(|turn| turn.stop_requested),
         "activeRunId": active.map(|turn| run_id(thread, turn)),
         "activityRunStatus": activity.map(|turn| status_name(turn.status)),
