@@ -48,7 +48,8 @@ impl Feed {
         let members: Vec<_> = Fleet::of(engine, caller).await?.select(&env)?.into_iter().cloned().collect();
         if patient {
             members.iter().for_each(|member| member.link.nudge(&caller.programs, false));
-            join_all(members.iter().map(|member| member.reach(engine))).await;
+            let settle = async |member: &Member| member.reach(engine).await.sorted_out(engine, false).await;
+            join_all(members.iter().map(settle)).await;
         }
         let caller = Caller { tokens: Default::default(), ..caller.clone() };
         let (signal, head) = (engine.changes.subscribe(), engine.changes.next());
@@ -153,7 +154,11 @@ fn changed_threads(name: &str, machine: &Machine, after: u64, head: u64, events:
         reference: lookup::reference(name, id),
         reason: reason.into(),
     };
-    for entry in mirror.threads.values().filter(|entry| entry.row.parent.is_none() && is_new(entry.changed)) {
+    for entry in mirror
+        .threads
+        .values()
+        .filter(|entry| is_new(entry.changed) && entry.row.parent.is_none() && !entry.is_unclear())
+    {
         let change = match entry.is_archived() {
             true if after == 0 => continue,
             true => removal(&entry.row.id, "archived"),

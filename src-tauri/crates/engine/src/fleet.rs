@@ -1,6 +1,6 @@
 //! The machines as one caller sees them: by that caller's names, with that caller's tokens.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use t3threads_api::{
@@ -11,12 +11,16 @@ use t3threads_api::{
     time,
 };
 use t3threads_t3::Connection;
+use tokio::time::Instant;
 
 use crate::{
     Engine,
     link::{self, CONNECT_DEADLINE, Health, Link},
     machine::Machine,
 };
+
+/// How long a command waits for data from a live machine without any of it arriving.
+pub const DATA_DEADLINE: Duration = Duration::from_secs(60);
 
 pub struct Fleet {
     pub members: Vec<Member>,
@@ -156,6 +160,17 @@ impl Reached {
             error = error.with("lastSeenAt", seen);
         }
         Some(error)
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.link.health(), Health::Down(_))
+    }
+
+    /// Waits until the machine knows what became of the threads that left its list.
+    pub async fn sorted_out(&self, engine: &Engine, with_archived: bool) {
+        let (Some(machine), Ok(_)) = (&self.machine, &self.connection) else { return };
+        let ready = || (self.is_down() || machine.mirror().is_sorted_out(with_archived)).then_some(());
+        engine.changes.until(Instant::now() + DATA_DEADLINE, ready).await;
     }
 
     /// Notes a connection that was lost while a command waited for something else.

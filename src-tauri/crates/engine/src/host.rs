@@ -63,7 +63,7 @@ pub async fn run(
         };
         match (ending, host) {
             (Ending::Displaced, Host::Supervised) => {
-                drop(quit.run_until_cancelled(released(state)).await.transpose()?)
+                quit.run_until_cancelled(released(state)).await.transpose()?;
             }
             (Ending::Orphaned, Host::Supervised | Host::App) => {}
             _ => return Ok(ending),

@@ -66,7 +66,7 @@ impl Call {
         let machine = reached.stored().map_err(|error| unknown_machine.clone().unwrap_or(error))?.clone();
         // A prefix is unique only if no archived thread shares it.
         let exact = machine.mirror().threads.contains_key(id);
-        self.sorted_out(&reached, !exact).await;
+        reached.sorted_out(&self.engine, !exact).await;
         let mut ids = matching(&machine.mirror(), id);
         if let (true, Ok(connection)) = (ids.is_empty(), &reached.connection)
             && let Ok(Ok(Some(_))) =

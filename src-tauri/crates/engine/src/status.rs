@@ -7,10 +7,12 @@ use t3threads_api::{
     Time,
     model::{Attention, Status, Turn},
 };
-use t3threads_t3::Thread;
+use t3threads_t3::{Correction, Thread, Truth};
 
 /// How long T3 expects an accepted message to start within.
 pub const START_WINDOW: Duration = Duration::from_secs(2 * 60);
+/// How long T3 may take to show that a turn was interrupted, or that another follows it.
+pub const AFTERMATH: Duration = Duration::from_secs(2);
 /// How long a running thread may show no sign of life before a person should look.
 pub const SILENT_AFTER: Duration = Duration::from_secs(15 * 60);
 /// T3's default for treating a quiet thread as settled.
@@ -30,6 +32,7 @@ pub struct Memory {
     pub interrupted_turn: Option<String>,
     /// A finished turn that is no longer news.
     pub seen_turn: Option<String>,
+    pub correction: Option<Correction>,
 }
 
 /// What a thread's subagents add to it.
@@ -41,10 +44,23 @@ pub struct Subagents {
 }
 
 impl Memory {
+    fn truth(&self, row: &Thread) -> Option<&Truth> {
+        let latest = row.latest_turn.as_ref()?;
+        self.correction.as_ref().filter(|known| known.turn_id == latest.turn_id).map(|known| &known.truth)
+    }
+
+    /// The latest turn that was not withdrawn.
+    pub fn turn<'a>(&'a self, row: &'a Thread) -> Option<&'a Turn> {
+        match self.truth(row) {
+            Some(Truth::WithdrawnBehind(turn)) => Some(turn),
+            _ => row.latest_turn.as_ref(),
+        }
+    }
+
     /// `history` marks a row from before we began to follow its thread.
     pub fn observe(&mut self, row: &Thread, history: bool) {
-        let Some(turn) = &row.latest_turn else { return };
-        if turn.state == "interrupted" {
+        let Some(turn) = self.turn(row).cloned() else { return };
+        if turn.state == "interrupted" || self.truth(row) == Some(&Truth::Interrupted) {
             self.interrupted_turn = Some(turn.turn_id.clone());
         }
         if turn.state == "completed" && (history || row.settled_at.is_some()) {
@@ -90,34 +106,46 @@ fn turn_is(row: &Thread, state: &str) -> bool {
     row.latest_turn.as_ref().is_some_and(|turn| turn.state == state)
 }
 
-fn is_latest(row: &Thread, turn_id: &Option<String>) -> bool {
-    row.latest_turn.as_ref().is_some_and(|turn| Some(&turn.turn_id) == turn_id.as_ref())
+fn is_turn(turn: Option<&Turn>, id: &Option<String>) -> bool {
+    turn.is_some_and(|turn| Some(&turn.turn_id) == id.as_ref())
 }
 
 fn status(row: &Thread, memory: &Memory, subagents: Subagents, clock: &mut Clock) -> Status {
-    let session = row.session.as_ref();
+    let (session, turn) = (row.session.as_ref(), memory.turn(row));
+    let state = turn.map_or("", |turn| &turn.state);
     let session_failed =
         session.is_some_and(|session| session.status == "error" || session.last_error.is_some());
     let sent = row.latest_user_message_at.filter(|_| row.message_not_started);
     let session_moved_on = sent.is_some() && session.is_some_and(|session| session.updated_at >= sent);
     // Just after a message the row still shows the previous turn, and even its failure.
     let starting = sent
-        .is_some_and(|sent| !(session_failed && session_moved_on) && !clock.has_passed(sent + START_WINDOW));
-    if is_busy(row) || starting {
+        .is_some_and(|sent| !((session_failed && session_moved_on) || clock.has_passed(sent + START_WINDOW)));
+    let interrupted = state == "interrupted" || is_turn(turn, &memory.interrupted_turn);
+    let unsure = memory.truth(row) == Some(&Truth::Abrupt) || row.message_may_follow;
+    let ended_at = turn.and_then(|turn| turn.completed_at).filter(|_| unsure && !interrupted);
+    let ending = ended_at.is_some_and(|ended| !clock.has_passed(ended + AFTERMATH));
+    if is_busy(row) || state == "running" || starting || ending {
         Status::Running
-    } else if session_failed || turn_is(row, "error") {
+    } else if session_failed || state == "error" {
         Status::Error
     } else if row.archived_at.is_none() && (row.background_liveness.is_some() || subagents.working) {
         Status::Waiting
-    } else if turn_is(row, "interrupted") || is_latest(row, &memory.interrupted_turn) {
+    } else if interrupted {
         Status::Interrupted
     } else if row.archived_at.is_some() {
         Status::Archived
-    } else if turn_is(row, "completed") && (sent.is_none() || session_moved_on) {
+    } else if state == "completed" && (sent.is_none() || session_moved_on) {
         Status::Completed
     } else {
         Status::Idle
     }
+}
+
+/// Whether an approval and a question are open. They die with their turn, though T3 can leave the
+/// flags up; only a question can outlast a turn that ended well.
+pub fn open_requests(row: &Thread, status: Status) -> (bool, bool) {
+    let cut_off = matches!(status, Status::Error | Status::Interrupted);
+    (row.has_pending_approvals && status == Status::Running, row.has_pending_user_input && !cut_off)
 }
 
 fn attention(
@@ -127,16 +155,14 @@ fn attention(
     status: Status,
     clock: &mut Clock,
 ) -> Option<Attention> {
-    // A request dies with its turn, though T3 can leave the flag up.
-    let alive = status != Status::Error;
-    if subagents.approval || (row.has_pending_approvals && alive) {
+    let (approval, input) = open_requests(row, status);
+    if subagents.approval || approval {
         return Some(Attention::Approval);
     }
-    let can_wait = row.question_is_optional && status == Status::Running;
-    if subagents.input || (row.has_pending_user_input && alive && !can_wait) {
+    if subagents.input || (input && !(row.question_is_optional && status == Status::Running)) {
         return Some(Attention::Input);
     }
-    let finished_at = row.latest_turn.as_ref().and_then(|turn: &Turn| turn.completed_at);
+    let finished_at = memory.turn(row).and_then(|turn| turn.completed_at);
     let attention = match status {
         Status::Running if !subagents.working && clock.has_passed(row.updated_at + SILENT_AFTER) => {
             Attention::Silent
@@ -147,7 +173,9 @@ fn attention(
         {
             Attention::Plan
         }
-        Status::Completed if !is_latest(row, &memory.seen_turn) && row.visited_at < finished_at => {
+        Status::Completed
+            if !is_turn(memory.turn(row), &memory.seen_turn) && row.visited_at < finished_at =>
+        {
             Attention::Done
         }
         _ => return None,

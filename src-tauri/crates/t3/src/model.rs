@@ -68,6 +68,11 @@ pub struct Thread {
     pub latest_user_message_at: Option<Time>,
     /// The latest message has been accepted, but no turn has taken it up.
     pub message_not_started: bool,
+    /// A message came during the latest turn. If the agent runs it as a turn of its own, the row
+    /// shows nothing of that until it begins.
+    pub message_may_follow: bool,
+    /// How the latest turn ended may be other than it reads; the thread's history tells.
+    pub outcome_in_doubt: bool,
     pub latest_turn: Option<Turn>,
     pub session: Option<Session>,
     pub has_pending_approvals: bool,
@@ -126,9 +131,29 @@ pub struct History {
     /// False if these are only the newest messages.
     pub whole: bool,
     pub archived_at: Option<Time>,
+    pub correction: Option<Correction>,
     /// The turn from which `notes.checkpoints` are listed.
     pub checkpoints_from: u64,
     pub notes: Notes,
+}
+
+/// What a thread's history tells of its latest turn that its row does not. The engine stores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Correction {
+    pub turn_id: String,
+    pub truth: Truth,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Truth {
+    /// It was cancelled while it was queued behind this turn, whose outcome it hides.
+    WithdrawnBehind(Turn),
+    /// It reads as completed, but was interrupted.
+    Interrupted,
+    /// It reads as completed, but ended abruptly. T3 will soon tell whether it was interrupted.
+    Abrupt,
 }
 
 /// What a thread holds besides its messages. The engine stores it.

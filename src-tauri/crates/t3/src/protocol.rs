@@ -183,7 +183,7 @@ pub(crate) fn questions(request: &Value) -> Vec<Question> {
     request.list("questions").iter().filter_map(question).collect()
 }
 
-/// Gives nothing for a checkpoint that is not ready or changed no file.
+/// Gives nothing for a checkpoint that was rolled back or changed no file.
 pub(crate) fn checkpoint(row: &Value, turn_key: &str) -> Option<Checkpoint> {
     let file = |file: &Value| {
         let count = |key: &str| file[key].as_u64().unwrap_or(0);
@@ -196,7 +196,7 @@ pub(crate) fn checkpoint(row: &Value, turn_key: &str) -> Option<Checkpoint> {
     let files: Vec<_> = row.list("files").iter().filter_map(file).collect();
     let cut_short = row["filesTotal"]["count"].as_u64().is_some_and(|total| total > files.len() as u64);
     let turn = row[turn_key].as_u64()?;
-    (row["status"] == "ready" && !files.is_empty()).then_some(Checkpoint { turn, files, cut_short })
+    (row["status"] != "stale" && !files.is_empty()).then_some(Checkpoint { turn, files, cut_short })
 }
 
 #[cfg(test)]

@@ -44,7 +44,11 @@ fn latest_turn(turn: &Turn) -> Value {
 }
 
 fn checkpoint_status(turn: &Turn) -> &'static str {
-    if turn.status == Status::Failed { "error" } else { "ready" }
+    match turn.status {
+        Status::Failed => "error",
+        _ if turn.stop_requested => "missing",
+        _ => "ready",
+    }
 }
 
 /// The fields that a row and a read share.

@@ -7,7 +7,7 @@ pub mod rows;
 mod search;
 mod show;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -25,14 +25,11 @@ use tokio::time::Instant;
 
 use crate::{
     Engine, Feed,
-    fleet::{self, Fleet, Member, Reached},
+    fleet::{self, DATA_DEADLINE, Fleet, Member, Reached},
     link::Health,
     machine::{Machine, entry::Entry},
     project::Selector,
 };
-
-/// How long a command waits for data from a live machine without any of it arriving.
-const DATA_DEADLINE: Duration = Duration::from_secs(60);
 
 /// One running command.
 pub struct Call {
@@ -83,7 +80,7 @@ impl Call {
         }
         let visit = async |member: &&Member| {
             let mut reached = self.reach(member, members.len() == 1).await;
-            self.sorted_out(&reached, archived).await;
+            reached.sorted_out(&self.engine, archived).await;
             reached.recheck();
             reached
         };
@@ -123,13 +120,6 @@ impl Call {
         }
     }
 
-    /// Waits until the machine knows what became of the threads that left its list.
-    pub async fn sorted_out(&self, reached: &Reached, with_archived: bool) {
-        let (Some(machine), Ok(_)) = (&reached.machine, &reached.connection) else { return };
-        let ready = || (is_down(reached) || machine.mirror().is_sorted_out(with_archived)).then_some(());
-        self.engine.changes.until(Instant::now() + DATA_DEADLINE, ready).await;
-    }
-
     /// Waits until the store has these threads as they stand now, or cannot get them. Gives false
     /// if it gave up waiting.
     async fn copied(&self, wanted: Vec<(&Reached, Vec<String>)>) -> bool {
@@ -153,7 +143,7 @@ impl Call {
             self.report("Copying threads from T3", total - before, Some(total));
             let advanced = || {
                 waiting.retain(|(reached, machine, id, target)| {
-                    !is_down(reached) && is_coming(machine, id, *target)
+                    !reached.is_down() && is_coming(machine, id, *target)
                 });
                 (waiting.len() < before).then_some(())
             };
@@ -190,10 +180,6 @@ impl Call {
             _ => Ok(reached.staleness()),
         }
     }
-}
-
-fn is_down(reached: &Reached) -> bool {
-    matches!(reached.link.health(), Health::Down(_))
 }
 
 fn is_coming(machine: &Machine, id: &str, target: u64) -> bool {

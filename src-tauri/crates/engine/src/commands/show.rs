@@ -15,6 +15,7 @@ use crate::{
     fleet::Reached,
     lookup::{self, Found},
     machine::Machine,
+    status,
     store::messages::{self, END},
 };
 
@@ -76,9 +77,8 @@ impl Call {
             let mirror = machine.mirror();
             let asking = mirror.threads.values().filter(|entry| {
                 let row = &entry.row;
-                (row.has_pending_approvals || row.has_pending_user_input)
+                status::open_requests(row, entry.state.status) != (false, false)
                     && entry.is_present(false)
-                    && entry.state.status != Status::Error
                     && (row.id == id || mirror.ancestors(row).any(|ancestor| ancestor == id))
             });
             asking.map(|entry| (entry.key, entry.row.clone())).collect()

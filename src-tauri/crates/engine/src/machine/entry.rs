@@ -8,7 +8,7 @@ use t3threads_t3::Thread;
 use tokio::time::Instant;
 
 use crate::{
-    status::{Memory, State},
+    status::{self, Memory, State},
     store::mirror::Copied,
 };
 
@@ -82,6 +82,18 @@ impl Entry {
         format!("{sent} {} {reply}", turn.turn_id)
     }
 
+    /// Its turn has ended, and the state is left as it was until its history says how.
+    pub fn is_unclear(&self) -> bool {
+        let awaited = self.is_behind() && self.fetch.failure.is_none() && !self.is_archived();
+        let was_going = self.state.status == Status::Running
+            || self.copied.conversation.as_ref().is_some_and(|_| !self.has_conversation());
+        self.row.outcome_in_doubt
+            && awaited
+            && !self.row.message_not_started
+            && !status::is_busy(&self.row)
+            && was_going
+    }
+
     pub fn is_behind(&self) -> bool {
         self.fetch.have < self.fetch.wanted
     }
@@ -97,7 +109,7 @@ impl Entry {
 
     /// Whether the stored messages are all there is, short of text that a running turn is adding.
     pub fn is_searchable(&self) -> bool {
-        self.has_conversation() && (!self.is_behind() || self.state.status == Status::Running)
+        self.has_conversation() && (!self.is_behind() || status::is_busy(&self.row))
     }
 }
 

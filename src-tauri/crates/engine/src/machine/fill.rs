@@ -3,11 +3,12 @@
 use std::{cmp::Reverse, collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use t3threads_api::{Result, model::Status};
-use t3threads_t3::{Connection, Enough};
+use t3threads_api::{Result, Time};
+use t3threads_t3::{Connection, Correction, Enough};
 use tokio::time::Instant;
 
 use super::{LONGEST_WAIT, Machine, entry::Entry};
+use crate::status;
 use crate::store::{
     self,
     messages::{self, Tail},
@@ -24,6 +25,11 @@ struct Task {
     key: i64,
     wanted: u64,
     copied: Copied,
+}
+
+enum Outcome {
+    Copied(Option<Correction>),
+    NotServed,
 }
 
 pub async fn run(machine: &Arc<Machine>, connection: &Connection) -> Infallible {
@@ -44,7 +50,7 @@ pub async fn run(machine: &Arc<Machine>, connection: &Connection) -> Infallible 
                 ids.remove(&task.id);
                 // A closed connection is not the thread's fault; the next one tries again.
                 if outcome.is_ok() || !connection.is_closed() {
-                    finish(machine, task, outcome);
+                    finish(machine, task, outcome, connection.server.now());
                 } else {
                     std::future::pending::<()>().await;
                 }
@@ -66,14 +72,16 @@ fn choose(machine: &Machine, running: &HashSet<String>) -> (Vec<Task>, Instant) 
     let mut ready: Vec<&Entry> = Vec::new();
     for entry in mirror.threads.values().filter(|entry| entry.is_behind() && !entry.missing) {
         let fetch = &entry.fetch;
-        let paced = fetch.failure.is_some() || !(fetch.urgent || !entry.is_searchable());
+        let paced = fetch.failure.is_some() || (!fetch.urgent && entry.is_searchable());
         match fetch.not_before.filter(|due| paced && *due > now) {
             Some(due) => next_due = next_due.min(due),
             None if running.contains(&entry.row.id) => {}
             None => ready.push(entry),
         }
     }
-    let priority = |entry: &&Entry| (!entry.fetch.urgent, entry.is_archived(), Reverse(entry.row.updated_at));
+    let priority = |entry: &&Entry| {
+        (!entry.is_unclear(), !entry.fetch.urgent, entry.is_archived(), Reverse(entry.row.updated_at))
+    };
     if ready.len() > free {
         ready.select_nth_unstable_by_key(free, priority);
         ready.truncate(free);
@@ -88,13 +96,13 @@ fn choose(machine: &Machine, running: &HashSet<String>) -> (Vec<Task>, Instant) 
     (ready.into_iter().map(task).collect(), next_due)
 }
 
-/// Says whether T3 served the thread.
-async fn copy(machine: &Arc<Machine>, connection: &Connection, task: &Task) -> Result<bool> {
+async fn copy(machine: &Arc<Machine>, connection: &Connection, task: &Task) -> Result<Outcome> {
     let key = task.key;
     let tail = machine.store.read(move |db| Tail::read(db, key)).await?;
     let joins: Enough = &|newest| tail.join(newest).is_some();
     let history = connection.history(&task.id, (!tail.is_empty()).then_some(joins)).await?;
-    let served = history.is_some();
+    let outcome =
+        history.as_ref().map_or(Outcome::NotServed, |history| Outcome::Copied(history.correction.clone()));
     let start =
         history.as_ref().filter(|history| !history.whole).and_then(|history| tail.join(&history.messages));
     let (owner, id, copied) = (machine.clone(), task.id.clone(), task.copied.clone());
@@ -111,32 +119,43 @@ async fn copy(machine: &Arc<Machine>, connection: &Connection, task: &Task) -> R
             None => Ok(()),
         }
     };
-    machine.store.write(save).await.map(|()| served)
+    machine.store.write(save).await.map(|()| outcome)
 }
 
-fn finish(machine: &Machine, task: Task, outcome: Result<bool>) {
+fn finish(machine: &Machine, task: Task, outcome: Result<Outcome>, now: Time) {
     machine.update(|mirror| {
         let Some(entry) = mirror.threads.get_mut(&task.id).filter(|entry| entry.key == task.key) else {
             return;
         };
+        let (was_unclear, known) = (entry.is_unclear(), entry.memory.clone());
         let failures = entry.fetch.failure.take().map_or(0, |failure| failure.1);
-        entry.fetch.not_before =
-            (entry.state.status == Status::Running).then(|| Instant::now() + RUNNING_PACE);
+        entry.fetch.not_before = status::is_busy(&entry.row).then(|| Instant::now() + RUNNING_PACE);
         match outcome {
-            Ok(true) => entry.copied = task.copied,
-            Ok(false) if entry.is_archived() => entry.copied.revision = task.copied.revision,
+            Ok(Outcome::Copied(correction)) => {
+                entry.memory.correction = correction;
+                entry.memory.observe(&entry.row, false);
+                (entry.copied, entry.fetch.have) = (task.copied, task.wanted);
+            }
+            Ok(Outcome::NotServed) if entry.is_archived() => {
+                (entry.copied.revision, entry.fetch.have) = (task.copied.revision, task.wanted);
+            }
             // It has just been archived or deleted, unless a newer row says otherwise.
-            Ok(false) if entry.fetch.wanted == task.wanted => return mirror.doubt(&task.id),
-            Ok(false) => return,
+            Ok(Outcome::NotServed) if entry.fetch.wanted == task.wanted => return mirror.doubt(&task.id),
+            Ok(Outcome::NotServed) => {}
             Err(error) => {
                 tracing::warn!(machine = machine.id, thread = task.id, "cannot copy: {error}");
                 entry.fetch.not_before = Some(Instant::now() + Duration::from_secs(1 << failures.min(8)));
                 entry.fetch.failure = Some(Box::new((error, failures + 1)));
-                entry.fetch.urgent = false;
-                return;
             }
         }
-        entry.fetch.have = task.wanted;
-        entry.fetch.urgent &= entry.is_behind();
+        entry.fetch.urgent &= entry.is_behind() && entry.fetch.failure.is_none();
+        if was_unclear || entry.memory != known {
+            // Feeds have passed over the thread while it was unclear.
+            if was_unclear {
+                mirror.announce(&task.id);
+            }
+            mirror.unsaved.threads.insert(task.id);
+            mirror.reassess(now);
+        }
     });
 }

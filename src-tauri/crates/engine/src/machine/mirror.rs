@@ -228,7 +228,7 @@ impl Mirror {
         }
     }
 
-    fn announce(&mut self, id: &str) {
+    pub fn announce(&mut self, id: &str) {
         if let Some(entry) = self.threads.get_mut(id) {
             self.changed = self.changes.next();
             entry.changed = self.changed;
@@ -254,7 +254,7 @@ impl Mirror {
         }
         let mut clock = Clock::at(now);
         let mut news = Vec::new();
-        for (id, entry) in &mut self.threads {
+        for (id, entry) in self.threads.iter_mut().filter(|(_, entry)| !entry.is_unclear()) {
             let state = status::assess(
                 &entry.row,
                 &entry.memory,
@@ -292,9 +292,12 @@ impl Mirror {
 
     /// Whether lists of threads can be given. Archived ones need T3's list of them.
     pub fn is_sorted_out(&self, with_archived: bool) -> bool {
-        self.archive.have == self.archive.wanted
-            || self.archive.failure.is_some()
-            || !(with_archived || self.threads.values().any(|entry| entry.missing))
+        let archive_known = self.archive.have == self.archive.wanted || self.archive.failure.is_some();
+        (archive_known || !with_archived)
+            && self
+                .threads
+                .values()
+                .all(|entry| if entry.missing { archive_known } else { !entry.is_unclear() })
     }
 
     /// Why a list of threads may be incomplete, if it may.

@@ -1,5 +1,7 @@
 //! Reading a thread in protocol 1.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use t3threads_api::{
@@ -8,11 +10,14 @@ use t3threads_api::{
 };
 
 use crate::{
-    Enough, History, Notes,
+    Correction, Enough, History, Notes, Truth,
     http::Api,
     json::{self, Fields, Rows},
     protocol,
 };
+
+/// A turn that ends by itself does so this soon after its last message.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +34,7 @@ struct Content<'a> {
     #[serde(borrow)]
     messages: Vec<&'a RawValue>,
     archived_at: Option<&'a str>,
+    latest_turn: Option<&'a RawValue>,
     activities: Rows<'a>,
     proposed_plans: Rows<'a>,
     checkpoints: Rows<'a>,
@@ -50,11 +56,15 @@ pub async fn history(api: &Api, thread: &str, enough: Option<Enough<'_>>) -> Res
 fn decode(body: &str) -> Result<History> {
     let Detail { snapshot_sequence, thread, page } = json::outline(body, "a thread")?;
     let plan = json::values(thread.proposed_plans).next_back().filter(|plan| plan["implementedAt"].is_null());
-    let checkpoints = json::values(thread.checkpoints);
+    let checkpoints: Vec<_> = json::values(thread.checkpoints).collect();
+    let messages: Vec<_> = json::values(Some(thread.messages)).filter_map(|row| message(&row)).collect();
+    let turn = thread.latest_turn.map(|turn| json::value(turn.get())).unwrap_or_default();
+    let correction = correction(&turn, &checkpoints, &messages, plan.as_ref());
     Ok(History {
-        messages: json::values(Some(thread.messages)).filter_map(|row| message(&row)).collect(),
+        messages,
         whole: page.is_none(),
         archived_at: thread.archived_at.and_then(|time| time.parse().ok()),
+        correction,
         checkpoints_from: 0,
         notes: Notes {
             sequence: snapshot_sequence.unwrap_or(0),
@@ -62,10 +72,36 @@ fn decode(body: &str) -> Result<History> {
             plan: plan.and_then(|plan| Some(Plan { id: plan.text("id")?, text: plan.text("planMarkdown")? })),
             failure: None,
             checkpoints: checkpoints
-                .filter_map(|row| protocol::checkpoint(&row, "checkpointTurnCount"))
+                .iter()
+                .filter_map(|row| protocol::checkpoint(row, "checkpointTurnCount"))
                 .collect(),
         },
     })
+}
+
+/// An interrupted turn is soon rewritten as completed, often within one update of the shell. What
+/// lasts is its checkpoint, which is captured with the status `missing`.
+fn correction(
+    turn: &Value,
+    checkpoints: &[Value],
+    messages: &[Message],
+    plan: Option<&Value>,
+) -> Option<Correction> {
+    let turn_id = turn.text("turnId").filter(|_| turn["state"] == "completed")?;
+    // A placeholder made during the turn is `missing` too, but has no git reference.
+    let captured = |row: &&Value| {
+        row["turnId"] == *turn_id && row.str("checkpointRef").is_some_and(|name| name.starts_with("refs/"))
+    };
+    let truth = match checkpoints.iter().find(captured) {
+        Some(checkpoint) => (checkpoint["status"] == "missing").then_some(Truth::Interrupted)?,
+        None => {
+            let last = messages.iter().rfind(|message| message.turn_id.as_ref() == Some(&turn_id));
+            let ended_with_words =
+                last.is_some_and(|last| Some(last.updated_at + LAST_WORDS) >= turn.time("completedAt"));
+            (!ended_with_words && plan.is_none()).then_some(Truth::Abrupt)?
+        }
+    };
+    Some(Correction { turn_id, truth })
 }
 
 fn message(row: &Value) -> Option<Message> {

@@ -12,6 +12,9 @@ pub fn thread(row: &Value, shared: Thread) -> Thread {
     let (turn, session) = (&row["latestTurn"], &row["session"]);
     let turn_times = ["requestedAt", "startedAt", "completedAt"].map(|key| turn.time(key));
     Thread {
+        message_may_follow: turn["state"] == "completed"
+            && turn.time("requestedAt") < shared.latest_user_message_at,
+        outcome_in_doubt: turn["state"] == "completed",
         message_not_started: turn_times.iter().all(|time| *time < shared.latest_user_message_at),
         settles_by_age: row["settledOverride"].is_null() && shared.pinned_at.is_none(),
         latest_turn: turn.text("turnId").map(|turn_id| Turn {

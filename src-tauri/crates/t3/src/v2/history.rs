@@ -6,11 +6,11 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use t3threads_api::{
     Result,
-    model::{Message, Plan, Request},
+    model::{Message, Plan, Request, Turn},
 };
 
 use crate::{
-    Checkpoint, Enough, History, Notes,
+    Checkpoint, Correction, Enough, History, Notes, Truth,
     http::Api,
     json::{self, Fields, Rows},
     protocol,
@@ -36,6 +36,7 @@ struct Projection<'a> {
     /// The transcript. `messages` lacks a fork's past and holds prompts that never ran.
     visible_turn_items: Vec<&'a RawValue>,
     turn_items: Rows<'a>,
+    runs: Rows<'a>,
     runtime_requests: Rows<'a>,
     plans: Rows<'a>,
     checkpoints: Rows<'a>,
@@ -88,6 +89,7 @@ pub async fn history(api: &Api, thread: &str, enough: Option<Enough<'_>>) -> Res
         messages,
         whole: cursor.is_none(),
         archived_at: row.time("archivedAt"),
+        correction: withdrawn(projection.runs),
         checkpoints_from,
         notes,
     }))
@@ -133,6 +135,24 @@ fn notes(projection: &Projection) -> Notes {
         failure: error.and_then(|row| row["item"]["failure"].text("message")),
         checkpoints: checkpoints(projection.checkpoints.clone()),
     }
+}
+
+fn withdrawn(runs: Rows) -> Option<Correction> {
+    let never_began = |run: &Value| run["status"] == "cancelled" && run["startedAt"].is_null();
+    let mut runs = json::values(runs).rev();
+    let newest = runs.next().filter(never_began)?;
+    let run = runs.find(|run| !never_began(run))?;
+    let before = Turn {
+        turn_id: run.text("id")?,
+        state: super::states(run.str("status")?).1.into(),
+        requested_at: run.time("requestedAt"),
+        started_at: run.time("startedAt"),
+        completed_at: run.time("completedAt"),
+        assistant_message_id: None,
+    };
+    // Cancelled with nothing running ahead of it, the newest run is the thread's real outcome.
+    let was_running = before.completed_at.is_none() || before.completed_at > newest.time("completedAt");
+    was_running.then_some(Correction { turn_id: newest.text("id")?, truth: Truth::WithdrawnBehind(before) })
 }
 
 fn checkpoints(rows: Rows) -> Vec<Checkpoint> {

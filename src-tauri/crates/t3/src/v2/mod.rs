@@ -26,6 +26,7 @@ pub fn thread(row: &Value, shared: Thread) -> Thread {
     let folded = lineage["relationshipToParent"] == "subagent" || lineage.flag("sideChat");
     Thread {
         parent: lineage.text("parentThreadId").filter(|_| folded),
+        outcome_in_doubt: status == "cancelled" && row["latestRunStartedAt"].is_null(),
         is_side_chat: lineage.flag("sideChat"),
         latest_turn: row.text("latestRunId").map(|turn_id| Turn {
             turn_id,
