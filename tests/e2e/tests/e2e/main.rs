@@ -1,0 +1,78 @@
+//! End-to-end tests: the real helper and engine against simulated T3 servers.
+
+mod command_line;
+mod connection;
+mod events;
+mod hosting;
+mod machines;
+mod mcp;
+mod mirror;
+mod reading;
+#[cfg(target_os = "linux")]
+mod tray;
+
+use serde_json::Value;
+use t3_sim::{Protocol, Sim};
+use t3threads_e2e::{User, eventually};
+
+/// A user whose local T3 has one project.
+struct Scene {
+    user: User,
+    t3: Sim,
+    project: String,
+}
+
+impl Scene {
+    fn new(protocol: Protocol) -> Self {
+        println!("{protocol:?}");
+        let user = User::default();
+        let t3 = user.local(protocol);
+        let project = t3.add_project("shop", &user.path("code/shop"), Some("git.example/shop"));
+        Self { user, t3, project }
+    }
+
+    fn on_both_protocols() -> impl Iterator<Item = Self> {
+        Protocol::BOTH.into_iter().map(Self::new)
+    }
+
+    /// A thread with one finished turn.
+    fn thread(&self, title: &str) -> String {
+        let thread = self.t3.add_thread(&self.project, title);
+        self.t3.add_turn(&thread, &format!("About {title}"), &format!("Finished {title}"));
+        thread
+    }
+
+    fn titles(&self, arguments: &[&str]) -> Vec<String> {
+        let mut titles = each(&self.user.run(arguments), "threads", "title");
+        titles.sort();
+        titles
+    }
+
+    /// Waits until `show` gives this status, with the attention after a slash if there is any.
+    #[track_caller]
+    fn reaches(&self, thread: &str, state: &str) -> Value {
+        let mut shown = Value::Null;
+        eventually(state, || {
+            shown = self.user.run(&["show", thread]);
+            let parts = [&shown["status"], &shown["attention"]];
+            parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/") == state
+        });
+        shown
+    }
+}
+
+/// One field of every entry in a list.
+fn column(list: &Value, field: &str) -> Vec<String> {
+    let entries = list.as_array().unwrap_or_else(|| panic!("not a list: {list}"));
+    entries.iter().map(|entry| entry[field].as_str().unwrap_or("-").to_owned()).collect()
+}
+
+/// One field of every entry in every machine's list.
+fn each(result: &Value, list: &str, field: &str) -> Vec<String> {
+    result["results"].as_array().unwrap().iter().flat_map(|machine| column(&machine[list], field)).collect()
+}
+
+#[track_caller]
+fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} are not all in: {text}");
+}

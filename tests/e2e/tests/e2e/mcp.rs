@@ -1,0 +1,107 @@
+//! The MCP server.
+
+use std::time::Duration;
+
+use serde_json::json;
+use t3_sim::Protocol;
+use t3threads_e2e::{Mcp, eventually};
+
+use crate::{Scene, assert_mentions, each};
+
+#[test]
+fn every_tool_gives_what_the_cli_gives_and_fits_its_schema() {
+    let scene = Scene::new(Protocol::Two);
+    let (user, thread) = (&scene.user, scene.thread("work"));
+    scene.t3.send(&thread, "QUESTION");
+    scene.reaches(&thread, "running/input");
+    let mut mcp = Mcp::spawn(&mut user.command(&["--mcp"]));
+    let server = mcp.initialize();
+    assert!(server["serverInfo"]["name"] == "t3threads" && server["instructions"].is_string());
+
+    let calls = [
+        ("overview", json!({}), Some(vec!["overview"])),
+        ("list", json!({"details": true}), Some(vec!["list", "--details"])),
+        ("show", json!({"thread": thread}), Some(vec!["show", &thread])),
+        ("read", json!({"thread": thread, "turns": "1"}), Some(vec!["read", &thread, "--turns=1"])),
+        ("read", json!({"thread": thread, "details": true}), Some(vec!["read", &thread, "--details=true"])),
+        ("search", json!({"query": "work"}), Some(vec!["search", "work"])),
+        ("projects", json!({"env": "all"}), Some(vec!["projects", "--env", "all"])),
+        ("events", json!({"state": true}), None),
+        ("environments", json!({}), None),
+        ("doctor", json!({}), None),
+    ];
+    let tools = mcp.request("tools/list", json!({}))["result"]["tools"].clone();
+    for (name, arguments, by_cli) in calls {
+        let tool = tools.as_array().unwrap().iter().find(|tool| tool["name"] == name).unwrap();
+        assert_eq!(tool["annotations"]["readOnlyHint"], true);
+        assert_eq!(
+            (&tool["inputSchema"]["additionalProperties"], &tool["outputSchema"]["type"]),
+            (&json!(false), &json!("object"))
+        );
+        let result = mcp.call(name, arguments).unwrap();
+        jsonschema::validate(&tool["outputSchema"], &result)
+            .unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(by_cli.is_none_or(|arguments| user.run(&arguments) == result), "{name}");
+    }
+}
+
+#[test]
+fn errors_keep_their_code_and_unknown_keys_are_refused() {
+    let Scene { user, t3: _t3, .. } = Scene::new(Protocol::One);
+    let mut mcp = Mcp::connect(&user);
+    assert_eq!(mcp.call("list", json!({"project": "none"})).unwrap_err()["code"], "PROJECT_NOT_FOUND");
+    for key in ["config", "home", "include_settled"] {
+        assert_mentions(
+            &mcp.call("overview", json!({key: "x"})).unwrap_err().to_string(),
+            &["INVALID_ARGUMENT", key],
+        );
+    }
+    assert_eq!(mcp.request("tools/call", json!({"name": "service"}))["error"]["code"], -32602);
+}
+
+#[test]
+fn a_session_outlives_engines_and_ends_with_its_input() {
+    let scene = Scene::new(Protocol::Two);
+    scene.thread("work");
+    let mut mcp = Mcp::connect(&scene.user);
+    for _ in 0..2 {
+        assert_eq!(each(&mcp.call("overview", json!({})).unwrap(), "threads", "title"), ["work"]);
+        scene.user.kill_engine();
+    }
+    scene.t3.faults(|faults| faults.silent = true);
+    mcp.send("tools/call", json!({"name": "overview"}));
+    drop(mcp.lines.child.stdin.take());
+    eventually("it exits", || mcp.lines.child.try_wait().unwrap().is_some_and(|status| status.success()));
+}
+
+#[test]
+fn a_slow_call_reports_progress_and_can_be_cancelled() {
+    let scene = Scene::new(Protocol::Two);
+    (0..30).for_each(|number| drop(scene.thread(&number.to_string())));
+    scene.t3.faults(|faults| faults.latency = Duration::from_millis(300));
+    let mut mcp = Mcp::connect(&scene.user);
+    let search = |token: &str| json!({"name": "search", "arguments": {"query": "x"}, "_meta": {"progressToken": token}});
+
+    let cancelled = mcp.send("tools/call", search("first"));
+    mcp.lines.until(|frame| frame["params"]["total"].is_number());
+    mcp.notify("notifications/cancelled", json!({"requestId": cancelled}));
+    let finished = mcp.send("tools/call", search("second"));
+    let frames = mcp.lines.until(|frame| frame["id"] == finished);
+    assert!(frames.iter().all(|frame| frame["id"] != cancelled));
+    let reports = frames.iter().filter(|frame| frame["params"]["progressToken"] == "second");
+    let steps: Vec<_> = reports.map(|frame| frame["params"]["progress"].as_f64().unwrap()).collect();
+    assert!(!steps.is_empty() && steps.is_sorted_by(|a, b| a < b), "{steps:?}");
+}
+
+#[test]
+fn a_client_without_a_handshake_is_served() {
+    let Scene { user, t3: _t3, .. } = Scene::new(Protocol::Two);
+    let mut mcp = Mcp::spawn(&mut user.command(&["--mcp"]));
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+    });
+    let answer = mcp.request("tools/call", json!({"name": "overview", "_meta": meta}));
+    assert_eq!(answer["result"]["structuredContent"]["complete"], true, "{answer}");
+}
