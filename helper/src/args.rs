@@ -132,14 +132,25 @@ fn with_arguments(definition: &Definition) -> Command {
                 command.arg(arg).arg(negation.overrides_with(key.clone()).hide(true))
             }
             Some("array") => command.arg(arg.action(ArgAction::Append)),
+            // A prompt is often a list that begins with a dash.
+            _ if key == "prompt" => command.arg(arg.allow_hyphen_values(true)),
+            _ if property.get("enum").is_some() => {
+                command.arg(arg.value_parser(choices(property).collect::<Vec<_>>()).ignore_case(true))
+            }
             _ => command.arg(arg.allow_negative_numbers(true)),
         };
     }
     command
 }
 
+/// The arguments that have a flag. A list of objects has a twin that takes JSON instead.
 fn properties(schema: &Map<String, Value>) -> impl Iterator<Item = (&String, &Value)> {
-    schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+    let all = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+    all.filter(|(_, property)| property["items"]["type"] != "object")
+}
+
+fn choices(property: &Value) -> impl Iterator<Item = String> {
+    property["enum"].as_array().into_iter().flatten().filter_map(|choice| choice.as_str().map(str::to_owned))
 }
 
 fn arguments(definition: &Definition, matches: &ArgMatches) -> Map<String, Value> {
@@ -149,7 +160,13 @@ fn arguments(definition: &Definition, matches: &ArgMatches) -> Map<String, Value
             Some("boolean") if matches.get_flag(&format!("no-{key}")) => false.into(),
             Some("boolean") => matches.get_one::<String>(key)?.eq_ignore_ascii_case("true").into(),
             Some("array") => matches.get_many::<String>(key)?.cloned().collect(),
-            _ => matches.get_one::<String>(key)?.clone().into(),
+            _ => {
+                let given = matches.get_one::<String>(key)?;
+                choices(property)
+                    .find(|choice| choice.eq_ignore_ascii_case(given))
+                    .unwrap_or(given.clone())
+                    .into()
+            }
         };
         Some((key.clone(), value))
     };
@@ -182,6 +199,18 @@ fn invocation(matches: &ArgMatches, words: &[OsString]) -> Result<Invocation> {
             let arguments = arguments(definition, flags);
             // A mistake should not start an engine.
             (definition.check)(arguments.clone())?;
+            // Here the flag that followed would be sent as the text, and not obeyed.
+            let is_flag = |text: &&str| text.starts_with("--") && !text.contains(char::is_whitespace);
+            if let Some(flag) = arguments
+                .get("prompt")
+                .and_then(Value::as_str)
+                .filter(is_flag)
+                .filter(|flag| words.iter().any(|word| word == flag))
+            {
+                return Err(Error::invalid(format!(
+                    "--prompt has no text. To send {flag} itself, write --prompt={flag}."
+                )));
+            }
             match name {
                 Events::NAME => Action::Follow { arguments, once: flags.get_flag("once") },
                 _ => Action::Call { name: definition.name, arguments },

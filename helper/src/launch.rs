@@ -70,6 +70,8 @@ async fn launch(state: &StateDir, program: &Path, will_do: WillDo) -> Result<()>
 
 /// The child holds on to none of the caller's pipes, terminal or working directory.
 fn spawn(state: &StateDir, command: &mut Command) -> std::io::Result<Child> {
+    // A pipe or a lock that we inherited would otherwise stay open for as long as the engine runs.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
     // These may be relative, and the child starts elsewhere.
     for name in ["T3CODE_HOME", "XDG_CONFIG_HOME"] {
         let inherited = command.as_std().get_envs().all(|(changed, _)| changed != name);

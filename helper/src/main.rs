@@ -9,8 +9,11 @@ mod service;
 
 use std::{process::ExitCode, time::Instant};
 
-use serde_json::value::to_raw_value;
-use t3threads_api::{Error, Result};
+use serde_json::{
+    Map, Value,
+    value::{RawValue, to_raw_value},
+};
+use t3threads_api::{Code, Error, Result, caller::Kind, text};
 
 use crate::{
     args::{Action, Invocation},
@@ -41,10 +44,7 @@ fn run(invocation: Invocation, printer: &Printer) -> Result<()> {
     let runtime = builder.worker_threads(2).enable_all().build().map_err(Error::internal)?;
     let outcome = runtime.block_on(async {
         let result = match action {
-            Action::Call { name, arguments } => {
-                let mut bar = ProgressBar::default();
-                remote.call(name, arguments, |progress| bar.show(&progress)).await?
-            }
+            Action::Call { name, arguments } => call(&remote, printer, name, arguments).await?,
             Action::Follow { arguments, once } => {
                 return remote.follow(arguments, once, |event| printer.event(event)).await;
             }
@@ -61,4 +61,35 @@ fn run(invocation: Invocation, printer: &Printer) -> Result<()> {
     // A read of standard input cannot be cancelled, and must not keep the process alive.
     runtime.shutdown_background();
     outcome
+}
+
+/// Runs a command. If the engine wants it confirmed and a person is there, asks them.
+async fn call(
+    remote: &Remote,
+    printer: &Printer,
+    name: &str,
+    mut arguments: Map<String, Value>,
+) -> Result<Box<RawValue>> {
+    loop {
+        let mut bar = ProgressBar::default();
+        let outcome = remote
+            .call(name, arguments.clone(), |progress| bar.show(&progress), |item| printer.item(item))
+            .await;
+        drop(bar);
+        match outcome {
+            Err(error)
+                if error.code == Code::ConfirmationRequired && remote.caller()?.kind == Kind::Person =>
+            {
+                let detail = |key| error.details.get(key).and_then(Value::as_str).unwrap_or_default();
+                eprint!("Delete \"{}\" for good? [y/N] ", text::one_line(detail("title"), 80));
+                let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+                if !matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+                    return Err(Error::new(Code::Cancelled, "Nothing was deleted."));
+                }
+                // The very thread that was shown, whatever the prefix fits by now.
+                arguments.extend([("thread".into(), detail("ref").into()), ("yes".into(), true.into())]);
+            }
+            outcome => return outcome,
+        }
+    }
 }

@@ -11,11 +11,13 @@ use rmcp::{
     },
     service::RequestContext,
 };
+use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 use t3threads_api::{
     Code, Error, Result, VERSION,
-    command::Definition,
-    commands::{self, COMMANDS},
+    command::{Command, Definition},
+    commands::{self, COMMANDS, Manage, ManageAction},
+    config::{Config, Power},
     wire::Progress,
 };
 use tokio::sync::mpsc;
@@ -26,7 +28,8 @@ const INSTRUCTIONS: &str = include_str!("mcp-instructions.txt");
 
 struct Server(Remote);
 
-pub async fn serve(remote: Remote) -> Result<()> {
+pub async fn serve(mut remote: Remote) -> Result<()> {
+    remote.serves_mcp = true;
     // A client that closes its end before the handshake has simply left.
     if let Ok(session) = Server(remote).serve(rmcp::transport::stdio()).await {
         session.waiting().await.map_err(Error::internal)?;
@@ -34,15 +37,32 @@ pub async fn serve(remote: Remote) -> Result<()> {
     Ok(())
 }
 
-fn tool(definition: &Definition) -> Tool {
+/// What is the user's to do is not offered. The engine refuses it as well.
+fn tool(definition: &Definition, allowed: &[Power]) -> Option<Tool> {
+    let is_offered = |power: Option<Power>| power.is_none_or(|power| allowed.contains(&power));
+    is_offered(definition.power).then_some(())?;
     let mut schema = (definition.input_schema)();
+    if let Some(Value::Object(properties)) =
+        schema.get_mut("properties").filter(|_| definition.name == Manage::NAME)
+    {
+        properties["action"]["enum"].as_array_mut()?.retain(|action| {
+            ManageAction::deserialize(action).is_ok_and(|action| is_offered(action.power()))
+        });
+        let reserved = [("permission", Power::Permission), ("yes", Power::Delete)];
+        properties
+            .retain(|key, _| reserved.iter().all(|(name, power)| key != name || is_offered(Some(*power))));
+    }
     let more = schema.shift_remove("description");
     let description =
         format!("{}. {}", definition.summary, more.as_ref().and_then(Value::as_str).unwrap_or_default());
-    let hints = ToolAnnotations::new().read_only(true).destructive(false).idempotent(true).open_world(false);
-    Tool::new(definition.name, description, schema)
-        .with_raw_output_schema(Arc::new((definition.output_schema)()))
-        .with_annotations(hints)
+    let writes = definition.writes;
+    let hints =
+        ToolAnnotations::new().read_only(!writes).destructive(writes).idempotent(!writes).open_world(writes);
+    Some(
+        Tool::new(definition.name, description, schema)
+            .with_raw_output_schema(Arc::new((definition.output_schema)()))
+            .with_annotations(hints),
+    )
 }
 
 impl ServerHandler for Server {
@@ -57,7 +77,15 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(COMMANDS.iter().map(tool).collect()))
+        let allowed = self
+            .0
+            .caller()
+            .and_then(|caller| Config::load(&caller))
+            .map(|config| config.agents_may)
+            .unwrap_or_default();
+        Ok(ListToolsResult::with_all_items(
+            COMMANDS.iter().filter_map(|definition| tool(definition, &allowed)).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -103,7 +131,8 @@ impl Server {
     ) -> Result<Box<RawValue>> {
         (definition.check)(arguments.clone())?;
         let (sender, mut reports) = mpsc::channel::<Progress>(1);
-        let call = self.0.call(definition.name, arguments, move |progress| drop(sender.try_send(progress)));
+        let call =
+            self.0.call(definition.name, arguments, move |progress| drop(sender.try_send(progress)), |_| ());
         let notify = async {
             // Progress must rise with every notice, though a command goes through several stages.
             let mut sent = 0.0;

@@ -1,36 +1,49 @@
 //! Calls to the engine, which start one when nobody answers and carry on when it is replaced.
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{
+    collections::HashSet,
+    env,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 use t3threads_api::{
     Code, Error, Result, VERSION,
-    caller::Caller,
+    caller::{Caller, Kind},
     client::{self, Answer, Failure},
     paths::StateDir,
+    prompt,
     wire::{self, Call, Line, Progress},
 };
 
 use crate::launch;
 
 /// How many engines may go away under one request before we give up.
-const ATTEMPTS: u32 = 5;
+const ATTEMPTS: u32 = 10;
 
 pub struct Remote {
     home: Option<String>,
     config: Option<String>,
     /// Taken at start: after an update, Linux reports the old file as deleted.
     pub program: PathBuf,
+    pub serves_mcp: bool,
 }
 
 impl Remote {
     pub fn new(home: Option<String>, config: Option<String>) -> Self {
-        Self { home, config, program: env::current_exe().unwrap_or_else(|_| "t3threads".into()) }
+        Self {
+            home,
+            config,
+            serves_mcp: false,
+            program: env::current_exe().unwrap_or_else(|_| "t3threads".into()),
+        }
     }
 
     pub fn caller(&self) -> Result<Caller> {
-        Caller::here(self.home.as_deref(), self.config.as_deref())
+        let caller = Caller::here(self.home.as_deref(), self.config.as_deref())?;
+        Ok(if self.serves_mcp { Caller { kind: Kind::Mcp, ..caller } } else { caller })
     }
 
     pub async fn call(
@@ -38,13 +51,17 @@ impl Remote {
         name: &str,
         arguments: Map<String, Value>,
         mut on_progress: impl FnMut(Progress),
+        mut on_item: impl FnMut(&RawValue),
     ) -> Result<Box<RawValue>> {
         let mut exchange = Exchange::new(self, [wire::CALL, name].concat(), arguments)?;
+        // The next engine sends the items again from the first.
+        let mut passed_on = HashSet::new();
         loop {
             match exchange.next().await? {
                 Line::Done(result) => return Ok(result),
                 Line::Progress(progress) => on_progress(progress),
                 Line::Failed(error) => return Err(error),
+                Line::Item(item) if passed_on.insert(item.get().to_owned()) => on_item(&item),
                 Line::Item(_) => {}
             }
         }
@@ -73,7 +90,6 @@ impl Remote {
             if !print(&event) || (once && mark.r#type == "synchronized") {
                 return Ok(());
             }
-            exchange.attempts = 0;
             exchange.call.arguments.remove("state");
             exchange.call.arguments.insert("after".into(), mark.cursor.into());
         }
@@ -86,14 +102,26 @@ struct Exchange<'a> {
     state: StateDir,
     route: String,
     call: Call,
+    began: SystemTime,
     answer: Option<Answer>,
     attempts: u32,
 }
 
 impl<'a> Exchange<'a> {
-    fn new(remote: &'a Remote, route: String, arguments: Map<String, Value>) -> Result<Self> {
-        let call = Call { version: Some(VERSION.into()), caller: remote.caller()?, arguments };
-        Ok(Self { remote, state: StateDir::from_environment()?, route, call, answer: None, attempts: 0 })
+    fn new(remote: &'a Remote, route: String, mut arguments: Map<String, Value>) -> Result<Self> {
+        let (caller, state) = (remote.caller()?, StateDir::from_environment()?);
+        prompt::load(&mut arguments, &caller, &state)?;
+        if let Some(prompt) = arguments.get("prompt").and_then(Value::as_str) {
+            prompt::check_length(prompt)?;
+        }
+        let call = Call {
+            version: Some(VERSION.into()),
+            id: Some(uuid::Uuid::new_v4().to_string()),
+            age: 0,
+            caller,
+            arguments,
+        };
+        Ok(Self { remote, state, route, call, began: SystemTime::now(), answer: None, attempts: 0 })
     }
 
     async fn next(&mut self) -> Result<Line> {
@@ -111,7 +139,10 @@ impl<'a> Exchange<'a> {
                     self.call.version = None;
                     launch::replace(&self.state, &self.remote.program).await?;
                 }
-                Ok(line) => return Ok(line),
+                Ok(line) => {
+                    self.attempts = 0;
+                    return Ok(line);
+                }
                 Err(Failure::Error(error)) => return Err(error),
                 Err(_) if self.attempts == ATTEMPTS => {
                     let message = format!("The engine keeps stopping. See {}.", self.state.log().display());
@@ -123,6 +154,7 @@ impl<'a> Exchange<'a> {
             }
             self.answer = None;
             self.attempts += 1;
+            self.call.age = self.began.elapsed().unwrap_or_default().as_millis() as u64;
         }
     }
 }

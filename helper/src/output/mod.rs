@@ -71,6 +71,13 @@ impl Printer {
         }
     }
 
+    /// What a command sends ahead of its result has a place only among lines of JSON.
+    pub fn item(&self, item: &RawValue) {
+        if self.format == Some(Format::Jsonl) {
+            self.event(item);
+        }
+    }
+
     /// Says whether anyone is still reading.
     pub fn event(&self, event: &RawValue) -> bool {
         print(&escape_active(event.get())).is_ok()

@@ -3,19 +3,20 @@
 use std::{
     collections::BTreeMap,
     env,
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Result,
+    Code, Error, Result,
     config::{Config, Place},
     paths,
 };
 
 /// Holds tokens, so it has no `Debug`.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Caller {
     pub cwd: Option<PathBuf>,
@@ -31,7 +32,33 @@ pub struct Caller {
     pub tokens: BTreeMap<String, String>,
     pub programs: Programs,
     pub has_typesafe_key: bool,
+    /// `T3CODE_THREAD_ID`, which T3 sets for the agents that it starts.
+    pub thread_id: Option<String>,
+    pub kind: Kind,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    #[default]
+    Script,
+    /// At an interactive terminal, outside any agent.
+    Person,
+    /// In a shell that a coding agent started, which may or may not be one of T3's.
+    AgentShell,
+    Mcp,
+}
+
+/// Variables that coding agents set in the shells that they start.
+const AGENT_MARKS: [&str; 7] = [
+    "T3CODE_THREAD_ID",
+    "CLAUDECODE",
+    "CODEX_THREAD_ID",
+    "CODEX_SANDBOX",
+    "CURSOR_AGENT",
+    "GEMINI_CLI",
+    "OPENCODE",
+];
 
 /// Where the caller's shell would find T3's CLI.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,9 +97,21 @@ impl Caller {
                 t3_cli: resolve(variable("T3CODE_CLI_PATH").as_deref())?,
             },
             has_typesafe_key: variable("TYPESAFE_API_KEY").is_some(),
+            thread_id: variable("T3CODE_THREAD_ID"),
+            kind: match io::stdin().is_terminal() && io::stderr().is_terminal() {
+                _ if AGENT_MARKS.iter().any(|name| variable(name).is_some()) => Kind::AgentShell,
+                true => Kind::Person,
+                false => Kind::Script,
+            },
             cwd,
             user_home,
         };
+        // The engine reads it again and again, which a pipe cannot bear.
+        if caller.config.metadata().is_ok_and(|file| !file.is_file()) {
+            let message =
+                format!("{} is not a plain file. Save the configuration in one.", caller.config.display());
+            return Err(Error::new(Code::InvalidConfig, message));
+        }
         // The engine reads the file too, and reports what is wrong with it.
         for (_, place) in Config::load(&caller).map(|config| config.machines).unwrap_or_default() {
             if let Place::Url { token_env, .. } = place
@@ -82,6 +121,11 @@ impl Caller {
             }
         }
         Ok(caller)
+    }
+
+    /// Only what decides the caller's machines. It holds no token, so it can be kept and stored.
+    pub fn surroundings(&self) -> Self {
+        Self { cwd: None, tokens: BTreeMap::new(), thread_id: None, kind: Kind::Script, ..self.clone() }
     }
 
     pub fn resolve(&self, path: &str) -> Result<PathBuf> {

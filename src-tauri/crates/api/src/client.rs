@@ -36,6 +36,11 @@ pub enum Failure {
 
 pub async fn request(socket: &Path, route: &str, call: &Call) -> Result<Answer, Failure> {
     let stream = UnixStream::connect(socket).await.map_err(|error| refusal(socket, error))?;
+    let pid = stream
+        .peer_cred()
+        .ok()
+        .and_then(|peer| peer.pid())
+        .map_or("its process".into(), |pid| format!("process {pid}"));
     let body = serde_json::to_vec(call).map_err(|error| Failure::Error(Error::invalid(error.to_string())))?;
     let request = Request::post(route).header(header::HOST, "t3threads").body(Full::new(Bytes::from(body)));
     let request = request.map_err(|error| Failure::Error(Error::internal(error)))?;
@@ -51,7 +56,7 @@ pub async fn request(socket: &Path, route: &str, call: &Call) -> Result<Answer, 
         Ok(Err(_)) => Err(Failure::Dropped),
         Err(_) => {
             let message = format!(
-                "The engine holds {} but has not answered for {} s. End its process; the next command starts another.",
+                "The engine holds {} but has not answered for {} s. End {pid}; the next command starts another.",
                 socket.display(),
                 PATIENCE.as_secs()
             );

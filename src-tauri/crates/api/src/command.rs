@@ -8,7 +8,7 @@ use schemars::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::Result;
+use crate::{Result, config::Power};
 
 pub trait Command: DeserializeOwned + JsonSchema + Send {
     const NAME: &str;
@@ -16,6 +16,10 @@ pub trait Command: DeserializeOwned + JsonSchema + Send {
     const SUMMARY: &str;
     /// The argument that the CLI takes without a flag.
     const POSITIONAL: Option<&str> = None;
+    /// Whether it changes anything.
+    const WRITES: bool = false;
+    /// Set if the whole command is the user's, unless the configuration allows agents too.
+    const POWER: Option<Power> = None;
     type Output: Serialize + JsonSchema;
 }
 
@@ -29,6 +33,8 @@ pub struct Definition {
     pub name: &'static str,
     pub summary: &'static str,
     pub positional: Option<&'static str>,
+    pub writes: bool,
+    pub power: Option<Power>,
     pub input_schema: fn() -> Map<String, Value>,
     pub output_schema: fn() -> Map<String, Value>,
     /// Checks arguments without running anything.
@@ -41,6 +47,8 @@ impl Definition {
             name: C::NAME,
             summary: C::SUMMARY,
             positional: C::POSITIONAL,
+            writes: C::WRITES,
+            power: C::POWER,
             input_schema: input_schema::<C>,
             output_schema: || schema::<C::Output>(SchemaSettings::draft2020_12().for_serialize()),
             check: |arguments| crate::input::parse::<C>(arguments).map(drop),
@@ -100,7 +108,8 @@ macro_rules! register {
             $(H: $crate::command::Handle<$command>),*
         {
             $(if name == <$command as $crate::command::Command>::NAME {
-                let output = handler.handle($crate::input::parse::<$command>(arguments)?).await?;
+                // Boxed, so that a quick command does not carry the state of the largest one.
+                let output = Box::pin(handler.handle($crate::input::parse::<$command>(arguments)?)).await?;
                 return serde_json::value::to_raw_value(&output).map_err($crate::Error::internal);
             })*
             let message = format!("The running engine has no command {name:?}. Run `t3threads service restart`.");

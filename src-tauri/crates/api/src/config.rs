@@ -8,7 +8,7 @@ use std::{
     path::PathBuf,
 };
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use url::{Host, Url};
 
 use crate::{Code, Error, Result, caller::Caller, paths};
@@ -21,11 +21,24 @@ const SIZE_LIMIT: u64 = 1 << 20;
 pub struct Config {
     /// `local` first, then by name.
     pub machines: Vec<(String, Place)>,
+    /// What agents may do that is otherwise the user's.
+    pub agents_may: Vec<Power>,
     /// Top-level keys that mean nothing to us.
     pub ignored_keys: Vec<String>,
     /// False when there is no file, and `local` is the only machine.
     pub exists: bool,
 }
+
+/// Something that only the user does, unless `agents.allow` lists it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Power {
+    Approve,
+    Permission,
+    Delete,
+}
+
+crate::display_as_serialized!(Power);
 
 /// One way to reach a T3 server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +54,8 @@ struct Document {
     environments: BTreeMap<String, Entry>,
     #[serde(default, rename = "connect")]
     _connect: Option<IgnoredAny>,
+    #[serde(default)]
+    agents: Agents,
     #[serde(flatten)]
     rest: BTreeMap<String, IgnoredAny>,
 }
@@ -52,6 +67,12 @@ struct Entry {
     command: Option<Vec<String>>,
     url: Option<String>,
     token_env: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object")]
+struct Agents {
+    allow: Vec<Power>,
 }
 
 impl Config {
@@ -90,7 +111,12 @@ impl Config {
             let place = entry.place(&name, caller)?;
             machines.push((name, place));
         }
-        Ok(Self { machines, ignored_keys: document.rest.into_keys().collect(), exists: true })
+        Ok(Self {
+            machines,
+            agents_may: document.agents.allow,
+            ignored_keys: document.rest.into_keys().collect(),
+            exists: true,
+        })
     }
 }
 
@@ -157,6 +183,20 @@ fn origin(url: &str) -> Result<String, &'static str> {
         return Err("url must use https, unless it is a tunnel on localhost");
     }
     Ok(origin)
+}
+
+impl Place {
+    /// The home's path or the URL.
+    pub fn address(&self) -> String {
+        match self {
+            Self::Home { path, .. } => path.to_string_lossy().into(),
+            Self::Url { origin, .. } => origin.clone(),
+        }
+    }
+
+    pub fn is_on_this_computer(&self) -> bool {
+        matches!(self, Self::Home { .. })
+    }
 }
 
 pub fn is_loopback(url: &Url) -> bool {

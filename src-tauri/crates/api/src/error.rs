@@ -13,6 +13,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Code {
     InvalidArgument,
     CommandNotFound,
+    PromptRequired,
+    PromptUnreadable,
+    BranchRequired,
+    /// An agent asked for something that is the user's to do.
+    UserOnly,
+    ConfirmationRequired,
 
     ConfigNotFound,
     InvalidConfig,
@@ -34,6 +40,7 @@ pub enum Code {
     InvalidResponse,
     Cancelled,
     RpcConnectFailed,
+    DispatchUnknown,
     RpcRejected,
     RpcError,
 
@@ -41,7 +48,26 @@ pub enum Code {
     AmbiguousProject,
     AmbiguousThread,
     ThreadInactive,
+    ThreadBusy,
+    ThreadIdle,
+    ThreadNeedsAnswer,
     HistoryIncomplete,
+    RequestNotFound,
+    AmbiguousRequest,
+
+    ModelRequired,
+    ModelDisabled,
+    PermissionRequired,
+    WorktreeFailed,
+
+    MessageNotFound,
+    DeliveryStarted,
+    /// T3 accepted a message, and then did not run it.
+    MessageNotRun,
+    MessageLoop,
+    WatchNotFound,
+    WatchCycle,
+    WatchStranded,
 
     SocketPathTooLong,
     SocketForbidden,
@@ -56,11 +82,7 @@ pub enum Code {
     Other(String),
 }
 
-impl fmt::Display for Code {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
+crate::display_as_serialized!(Code);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {

@@ -75,6 +75,18 @@ impl<'de, const MIN: u64> Deserialize<'de> for Count<MIN> {
     }
 }
 
+/// A number above zero, given as a number or as digits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Amount(pub f64);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        let amount = number(&value).filter(|number| *number > 0.0).map(Self);
+        amount.ok_or_else(|| de::Error::custom(format_args!("{value} is not a number above 0")))
+    }
+}
+
 fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
 }
@@ -97,6 +109,7 @@ macro_rules! inline_schema {
     };
 }
 
+inline_schema!([] Amount, {"type": "number", "exclusiveMinimum": 0});
 inline_schema!([] Text, {"type": "string"});
 inline_schema!([const MIN: u64] Count<MIN>, {"type": "integer", "minimum": MIN});
 

@@ -9,6 +9,7 @@ pub mod error;
 pub mod input;
 pub mod model;
 pub mod paths;
+pub mod prompt;
 pub mod text;
 pub mod time;
 pub mod wire;
@@ -18,3 +19,15 @@ pub use time::Time;
 
 /// The version of every t3threads binary.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Shows an enum's variants by the names that they have in JSON.
+macro_rules! display_as_serialized {
+    ($($type:ty),*) => {$(
+        impl std::fmt::Display for $type {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                serde::Serialize::serialize(self, formatter)
+            }
+        }
+    )*};
+}
+use display_as_serialized;

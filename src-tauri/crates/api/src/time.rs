@@ -19,6 +19,15 @@ impl Time {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis((self.0 - earlier.0).try_into().unwrap_or(0))
     }
+
+    /// Reads a time, or a length of time from this one such as `90m` or `2 days`.
+    pub fn then(self, text: &str) -> Option<Self> {
+        let length = || {
+            let span: jiff::Span = text.to_lowercase().parse().ok()?;
+            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+        };
+        text.parse().ok().or_else(|| length().map(|length: Duration| self + length))
+    }
 }
 
 impl ops::Add<Duration> for Time {

@@ -24,6 +24,10 @@ pub const YIELD: &str = "/engine/yield";
 pub struct Call {
     /// The helper's version, if it wants an older headless engine to say so and not answer.
     pub version: Option<String>,
+    /// The same each time that one request is sent, so that a second engine does not act again.
+    pub id: Option<String>,
+    /// How long ago it was first sent, in milliseconds.
+    pub age: u64,
     pub caller: Caller,
     pub arguments: Map<String, Value>,
 }

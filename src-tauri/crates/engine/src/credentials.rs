@@ -38,6 +38,8 @@ struct Token {
     origin: String,
     variable: String,
     value: String,
+    /// The value before this one, kept until T3 has accepted this one.
+    fallback: Option<String>,
     /// The file that named the machine. The token goes when the machine leaves it.
     config: PathBuf,
 }
@@ -80,13 +82,27 @@ impl Credentials {
     pub fn keep_token(&self, place: &Place, value: &str, config: &Path) {
         let Place::Url { origin, token_env } = place.clone() else { return };
         self.change(|stored| {
-            stored.tokens.retain(|token| !token.is_for(place));
+            let old = stored.tokens.extract_if(.., |token| token.is_for(place)).last();
+            let fallback = old.map(|old| old.fallback.unwrap_or(old.value)).filter(|old| old != value);
             stored.tokens.push(Token {
                 origin,
                 variable: token_env,
                 value: value.into(),
+                fallback,
                 config: config.into(),
             });
+        });
+    }
+
+    /// Notes T3's verdict on a token. After a refusal, the one before it is used again.
+    pub fn settle_token(&self, place: &Place, value: &str, accepted: bool) {
+        self.change(|stored| {
+            if let Some(token) =
+                stored.tokens.iter_mut().find(|token| token.is_for(place) && token.value == value)
+                && let Some(fallback) = token.fallback.take().filter(|_| !accepted)
+            {
+                token.value = fallback;
+            }
         });
     }
 
@@ -133,14 +149,19 @@ fn create_folder(folder: &Path) -> io::Result<()> {
 #[cfg(target_os = "macos")]
 #[expect(unsafe_code, reason = "core-foundation has no safe wrapper for resource properties")]
 fn exclude_from_time_machine(folder: &Path) {
-    use core_foundation::{base::TCFType, boolean::CFBoolean, url};
+    use core_foundation::{base::TCFType, boolean::CFBoolean, string::CFStringRef, url};
+
+    // Declared in CFURL.h, but not by the crate.
+    unsafe extern "C" {
+        static kCFURLIsExcludedFromBackupKey: CFStringRef;
+    }
 
     let Some(folder) = url::CFURL::from_path(folder, true) else { return };
     // SAFETY: the URL and the value are live for the call, and the error pointer may be null.
     let excluded = unsafe {
         url::CFURLSetResourcePropertyForKey(
             folder.as_concrete_TypeRef(),
-            url::kCFURLIsExcludedFromBackupKey,
+            kCFURLIsExcludedFromBackupKey,
             CFBoolean::true_value().as_CFTypeRef(),
             std::ptr::null_mut(),
         )

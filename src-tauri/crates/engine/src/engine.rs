@@ -18,7 +18,14 @@ use t3threads_api::{
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{changes::Changes, credentials::Credentials, link::Link, machine::Machine, store::Store};
+use crate::{
+    changes::Changes,
+    credentials::Credentials,
+    link::Link,
+    machine::Machine,
+    store::Store,
+    work::{self, Work},
+};
 
 /// How long the machines of another shell's surroundings stay connected after its last command.
 const VISITOR_STAY: Duration = Duration::from_secs(60 * 60);
@@ -33,7 +40,9 @@ pub struct Engine {
     pub(crate) changes: Arc<Changes>,
     pub(crate) stop: CancellationToken,
     pub(crate) tasks: TaskTracker,
-    machines: tokio::sync::Mutex<HashMap<String, Arc<Machine>>>,
+    pub(crate) work: Work,
+    machines: Mutex<HashMap<String, Arc<Machine>>>,
+    loading: tokio::sync::Mutex<()>,
     users: Mutex<Users>,
 }
 
@@ -52,14 +61,15 @@ struct User {
 }
 
 impl Engine {
-    pub(crate) fn open(state: StateDir, status: EngineStatus) -> Result<Arc<Self>> {
+    pub(crate) async fn open(state: StateDir, status: EngineStatus) -> Result<Arc<Self>> {
         let changes = Arc::new(Changes::default());
         let store = Arc::new(Store::open(&state.database())?);
         changes.reach(store.oldest_cursor);
         changes.next();
         let credentials = Credentials::open(&state)?;
-        let (outdated, stop, tasks, machines, users) = Default::default();
-        Ok(Arc::new(Self {
+        let work = Work::load(&store)?;
+        let (outdated, stop, tasks, machines, loading, users) = Default::default();
+        let engine = Arc::new(Self {
             status,
             outdated,
             state,
@@ -68,9 +78,19 @@ impl Engine {
             changes,
             stop,
             tasks,
+            work,
             machines,
+            loading,
             users,
-        }))
+        });
+        work::take_over(&engine).await;
+        engine.spawn(work::run(engine.clone()));
+        Ok(engine)
+    }
+
+    /// Runs a task until it ends or the engine stops.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
     /// Keeps the host's own machines connected for as long as the engine runs.
@@ -110,6 +130,10 @@ impl Engine {
             users.callers.retain(|_, user| user.last_call.is_none_or(|at| at.elapsed() < VISITOR_STAY));
             users.callers.values().map(|user| user.caller.clone()).collect()
         };
+        // Stored work counts as a call from whoever asked for it.
+        for caller in self.work.surroundings() {
+            let _ = self.links(&caller);
+        }
         for caller in callers {
             self.attend(&caller, Config::load(&caller).ok().as_ref(), |last_call| last_call);
         }
@@ -127,7 +151,7 @@ impl Engine {
         let user = callers
             .entry((caller.config.clone(), caller.home.clone(), caller.default_home.clone()))
             .or_insert_with(|| User {
-                caller: Caller { tokens: Default::default(), ..caller.clone() },
+                caller: caller.surroundings(),
                 places: Vec::new(),
                 last_call: Some(Instant::now()),
             });
@@ -159,14 +183,24 @@ impl Engine {
 
     /// The machine with this environment id, read from the database on first use.
     pub(crate) async fn machine(&self, id: &str) -> Result<Arc<Machine>> {
-        let mut machines = self.machines.lock().await;
-        if let Some(machine) = machines.get(id) {
-            return Ok(machine.clone());
+        let _loading = self.loading.lock().await;
+        if let Some(machine) = self.loaded(id) {
+            return Ok(machine);
         }
         let machine = Arc::new(Machine::load(id, self.store.clone(), self.changes.clone()).await?);
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(machine.clone().keep_saved()));
-        machines.insert(id.into(), machine.clone());
+        self.spawn(machine.clone().keep_saved());
+        self.machines.lock().insert(id.into(), machine.clone());
+        // Tells the new machine which of its threads our work will wake.
+        self.edit(|_| ());
         Ok(machine)
+    }
+
+    pub(crate) fn loaded(&self, id: &str) -> Option<Arc<Machine>> {
+        self.machines.lock().get(id).cloned()
+    }
+
+    pub(crate) fn machines(&self) -> Vec<Arc<Machine>> {
+        self.machines.lock().values().cloned().collect()
     }
 
     /// Ends all work and saves what is unsaved, so that another engine can take over.
@@ -174,7 +208,8 @@ impl Engine {
         self.stop.cancel();
         self.tasks.close();
         let _ = tokio::time::timeout(Duration::from_secs(5), self.tasks.wait()).await;
-        for machine in self.machines.lock().await.values() {
+        let _ = self.commit().await;
+        for machine in self.machines() {
             let _ = machine.save().await;
         }
         self.store.close().await;

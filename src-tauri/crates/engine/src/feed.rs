@@ -22,6 +22,7 @@ use crate::{
     link::Health,
     lookup,
     machine::{LONGEST_WAIT, Machine, mirror::DELETIONS_KEPT},
+    store,
 };
 
 pub struct Feed {
@@ -48,24 +49,48 @@ impl Feed {
         let members: Vec<_> = Fleet::of(engine, caller).await?.select(&env)?.into_iter().cloned().collect();
         if patient {
             members.iter().for_each(|member| member.link.nudge(&caller.programs, false));
-            let settle = async |member: &Member| member.reach(engine).await.sorted_out(engine, false).await;
+            let settle =
+                async |member: &Member| member.reach(engine).await.sorted_out(engine, false).await.is_ok();
             join_all(members.iter().map(settle)).await;
         }
-        let caller = Caller { tokens: Default::default(), ..caller.clone() };
-        let (signal, head) = (engine.changes.subscribe(), engine.changes.next());
-        let oldest = engine
-            .store
-            .oldest_cursor
-            .max(changes::clock_number().saturating_sub(DELETIONS_KEPT.as_micros() as u64));
-        let after = input.after.map(|after| after.0);
+        let caller = caller.surroundings();
+        let signal = engine.changes.subscribe();
+        let mut feed =
+            Self { engine: engine.clone(), caller, env, members, signal, cursor: 0, told: HashMap::new() };
+        let kept_since = changes::clock_number().saturating_sub(DELETIONS_KEPT.as_micros() as u64);
+        let oldest = engine.store.oldest_cursor.max(kept_since).max(feed.same_machines_since().await);
+        let (after, head) = (input.after.map(|after| after.0), engine.changes.next());
         let lost = after.is_some_and(|after| after != 0 && !(oldest..=head).contains(&after));
         let cursor = if input.state || lost { 0 } else { after.unwrap_or(head) };
-        let mut feed =
-            Self { engine: engine.clone(), caller, env, members, signal, cursor, told: HashMap::new() };
+        feed.cursor = cursor;
         let mut events = Vec::from_iter(lost.then_some(Event { change: Change::Reset, cursor }));
         events.extend(feed.collect(true));
         events.push(Event { change: Change::Synchronized, cursor: feed.cursor });
         Ok((feed, events))
+    }
+
+    /// The cursor from which the reader's names have meant the machines that they mean now. A
+    /// reader with an older one would not know of a machine that was added, renamed or removed.
+    async fn same_machines_since(&self) -> u64 {
+        let Caller { config, home, default_home, .. } = &self.caller;
+        let reader = serde_json::json!([config, home, default_home, self.env]).to_string();
+        let machines = self
+            .members
+            .iter()
+            .map(|member| (&member.name, member.machine().map(|machine| machine.id.clone())));
+        let (machines, key) = (serde_json::json!(machines.collect::<Vec<_>>()).to_string(), reader.clone());
+        match self.engine.store.read(move |db| store::mirror::event_view(db, &key)).await {
+            Ok(Some((known, since))) if known == machines => since as u64,
+            _ => {
+                let since = self.engine.changes.next();
+                let _ = self
+                    .engine
+                    .store
+                    .write(move |db| store::mirror::save_event_view(db, &reader, &machines, since as i64))
+                    .await;
+                since
+            }
+        }
     }
 
     pub fn cursor(&self) -> u64 {
@@ -83,6 +108,12 @@ impl Feed {
                 self.members = fleet.select(&self.env).unwrap_or_default().into_iter().cloned().collect();
             }
             let events = self.collect(false);
+            if events
+                .iter()
+                .any(|event| matches!(event.change, Change::Machine { .. } | Change::MachineRemoved { .. }))
+            {
+                self.same_machines_since().await;
+            }
             if !events.is_empty() {
                 return Some(events);
             }

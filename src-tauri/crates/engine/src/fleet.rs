@@ -22,6 +22,10 @@ use crate::{
 /// How long a command waits for data from a live machine without any of it arriving.
 pub const DATA_DEADLINE: Duration = Duration::from_secs(60);
 
+const SORTING_DEADLINE: Duration = Duration::from_secs(10);
+/// With an environment id after it, this names any machine.
+pub const BY_ID: &str = "connect-";
+
 pub struct Fleet {
     pub members: Vec<Member>,
 }
@@ -30,8 +34,8 @@ pub struct Fleet {
 pub struct Member {
     pub name: String,
     pub link: Arc<Link>,
-    /// Why this caller alone may not use the machine.
-    refusal: Option<Error>,
+    /// The caller's own value of the machine's `tokenEnv`.
+    token: Option<String>,
 }
 
 /// A machine as a command found it, once any connection attempt had ended.
@@ -46,13 +50,15 @@ pub struct Reached {
 impl Fleet {
     pub async fn of(engine: &Arc<Engine>, caller: &Caller) -> Result<Self> {
         let member = async |(name, link): (String, Arc<Link>)| {
-            let mut refusal = None;
-            if let Place::Url { token_env, .. } = &link.place
-                && let Some(token) = caller.tokens.get(token_env)
-            {
-                refusal = link::offer_token(engine, &link, token, &caller.config).await.err();
+            let token = if let Place::Url { token_env, .. } = &link.place {
+                caller.tokens.get(token_env).cloned()
+            } else {
+                None
+            };
+            if let Some(token) = &token {
+                link::offer_token(engine, &link, token, &caller.config).await;
             }
-            Member { name, link, refusal }
+            Member { name, link, token }
         };
         Ok(Self { members: join_all(engine.links(caller)?.into_iter().map(member)).await })
     }
@@ -60,7 +66,14 @@ impl Fleet {
     pub fn find(&self, name: &str) -> Option<&Member> {
         let mut alike = self.members.iter().filter(|member| member.name.eq_ignore_ascii_case(name));
         let only_alike = alike.next().filter(|_| alike.next().is_none());
-        self.members.iter().find(|member| member.name == name).or(only_alike)
+        // Reply addresses name a machine by its id, which means the same to everyone.
+        let id = name.strip_prefix(BY_ID);
+        let by_id = || {
+            self.members.iter().find(|member| {
+                id.is_some() && member.link.machine().is_some_and(|machine| Some(&*machine.id) == id)
+            })
+        };
+        self.members.iter().find(|member| member.name == name).or(only_alike).or_else(by_id)
     }
 
     pub fn named(&self, name: &str) -> Result<&Member> {
@@ -91,7 +104,8 @@ pub fn is_all(env: &str) -> bool {
 
 impl Member {
     pub fn health(&self) -> Health {
-        self.refusal.clone().map_or_else(|| self.link.health(), Health::Down)
+        let health = self.link.health();
+        self.token.as_ref().and_then(|token| self.link.refusal(token)).map_or(health, Health::Down)
     }
 
     pub fn state(&self) -> MachineState {
@@ -162,15 +176,26 @@ impl Reached {
         Some(error)
     }
 
+    pub fn live(&self) -> Result<Arc<Connection>> {
+        self.failure().map_or_else(|| self.connection.clone(), Err)
+    }
+
     pub fn is_down(&self) -> bool {
         matches!(self.link.health(), Health::Down(_))
     }
 
-    /// Waits until the machine knows what became of the threads that left its list.
-    pub async fn sorted_out(&self, engine: &Engine, with_archived: bool) {
-        let (Some(machine), Ok(_)) = (&self.machine, &self.connection) else { return };
-        let ready = || (self.is_down() || machine.mirror().is_sorted_out(with_archived)).then_some(());
-        engine.changes.until(Instant::now() + DATA_DEADLINE, ready).await;
+    /// Waits until the mirror shows our own writes, and what became of threads that left its list.
+    pub async fn sorted_out(&self, engine: &Engine, with_archived: bool) -> Result<()> {
+        let (Some(machine), Ok(_)) = (&self.machine, &self.connection) else { return Ok(()) };
+        let owed = machine.mirror().confirmations.owed;
+        let ready = || {
+            let down = self.is_down();
+            let mirror = machine.mirror();
+            (down || (mirror.confirmations.have >= owed && mirror.is_sorted_out(with_archived))).then_some(())
+        };
+        engine.changes.until(Instant::now() + SORTING_DEADLINE, ready).await.ok_or_else(|| {
+            Error::new(Code::RequestFailed, "T3 is slow to say what became of some threads, so they may be missing or out of date. Try again.")
+        })
     }
 
     /// Notes a connection that was lost while a command waited for something else.

@@ -153,7 +153,7 @@ async fn serve(
         path: std::env::current_exe().unwrap_or_default(),
         started_at: Time::now(),
     };
-    let engine = Engine::open(state.clone(), status)?;
+    let engine = Engine::open(state.clone(), status).await?;
     // We hold the lock, so a socket that is there was left by an engine that died.
     let _ = fs::remove_file(&socket);
     let listener = UnixListener::bind(&socket).map_err(|error| unbindable(&socket, &error))?;

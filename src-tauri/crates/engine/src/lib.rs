@@ -6,6 +6,7 @@ mod credentials;
 mod engine;
 mod feed;
 mod fleet;
+mod git;
 pub mod host;
 mod link;
 mod lookup;
@@ -14,6 +15,7 @@ mod project;
 mod server;
 pub mod status;
 mod store;
+mod work;
 
 pub use engine::Engine;
 pub use feed::Feed;

@@ -25,7 +25,7 @@ pub fn reference(machine: &str, id: &str) -> String {
 }
 
 /// Splits `MACHINE:ID`. Ids can have colons too, so an unknown machine is read as part of the id.
-fn split<'a>(fleet: &'a Fleet, typed: &'a str, env: Option<&str>) -> Result<(&'a Member, &'a str)> {
+pub fn split<'a>(fleet: &'a Fleet, typed: &'a str, env: Option<&str>) -> Result<(&'a Member, &'a str)> {
     let (member, id) = match typed.split_once(':').map(|(name, id)| (name.trim(), id.trim())) {
         Some((name, _)) if name.is_empty() || fleet::is_all(name) => {
             return Err(Error::invalid(format!(
@@ -57,6 +57,14 @@ fn matching(mirror: &Mirror, typed: &str) -> Vec<String> {
 }
 
 impl Call {
+    pub async fn deleted_thread(&self, fleet: &Fleet, typed: &str, env: Option<&str>) -> Option<Found> {
+        let (member, id) = split(fleet, typed, env).ok()?;
+        let machine = member.machine()?;
+        let id =
+            machine.mirror().facts.deleted.iter().rfind(|(deleted, _)| deleted.starts_with(id))?.0.clone();
+        Some(Found { reached: self.reach_one(member).await, machine, id })
+    }
+
     pub async fn thread(&self, fleet: &Fleet, typed: &str, env: Option<&str>) -> Result<Found> {
         let (member, id) = split(fleet, typed, env)?;
         // What stands before a colon was probably meant as a machine, if no thread begins that way.
@@ -66,7 +74,7 @@ impl Call {
         let machine = reached.stored().map_err(|error| unknown_machine.clone().unwrap_or(error))?.clone();
         // A prefix is unique only if no archived thread shares it.
         let exact = machine.mirror().threads.contains_key(id);
-        reached.sorted_out(&self.engine, !exact).await;
+        let sorted = reached.sorted_out(&self.engine, !exact).await;
         let mut ids = matching(&machine.mirror(), id);
         if let (true, Ok(connection)) = (ids.is_empty(), &reached.connection)
             && let Ok(Ok(Some(_))) =
@@ -85,6 +93,7 @@ impl Call {
                     unknown_machine.filter(|_| !typed.split(':').next().is_some_and(like_an_id));
                 Err(unknown_machine
                     .or(reached.failure())
+                    .or(sorted.err())
                     .unwrap_or_else(|| not_found(fleet, &member.name, id)))
             }
             several => {

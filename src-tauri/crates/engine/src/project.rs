@@ -8,7 +8,7 @@ use std::{
 use t3threads_api::{Code, Error, Result, caller::Caller, config::Place, text};
 use t3threads_t3::Project;
 
-use crate::{fleet::Fleet, machine::mirror::Mirror};
+use crate::{fleet::Fleet, git, machine::mirror::Mirror};
 
 pub struct Selector {
     typed: String,
@@ -36,13 +36,13 @@ impl Selector {
         }
         let path = caller.resolve(typed)?;
         let real = fs::canonicalize(&path).unwrap_or(path.clone());
-        if let Some((worktree, checkout)) = worktree_of(&real) {
+        if let Some((worktree, checkout)) = git::linked_worktree(&real) {
             let twin = checkout.join(real.strip_prefix(&worktree).unwrap_or(Path::new("")));
             selector.paths.push(Spelling { path: real.clone(), within: Some(worktree) });
             selector.paths.push(Spelling { path: twin, within: Some(checkout) });
         }
         selector.paths.extend([real, path].map(|path| Spelling { path, within: None }));
-        let here = fleet.members.iter().filter(|member| matches!(member.link.place, Place::Home { .. }));
+        let here = fleet.members.iter().filter(|member| member.link.place.is_on_this_computer());
         selector.repository = here.filter_map(|member| member.machine()).find_map(|machine| {
             let mirror = machine.mirror();
             let (key, folder) = selector.containing(&mirror, true)?.repository()?;
@@ -60,7 +60,7 @@ impl Selector {
         let folded = text::fold(&self.typed);
         let repository = self.repository.as_ref().map(|(key, folder)| (&**key, &**folder));
         let same_repository = || all(&|project| repository.is_some() && project.repository() == repository);
-        let here = matches!(place, Place::Home { .. });
+        let here = place.is_on_this_computer();
         // On another computer the same path can be anything, so the repository is asked first.
         let steps: [&dyn Fn() -> _; 6] = [
             &|| all(&|project| project.id == self.typed),
@@ -128,14 +128,4 @@ impl Selector {
             format!("No project {what}. `t3threads projects --env all` lists them."),
         )
     }
-}
-
-/// The linked git worktree that `path` lies in, and its main checkout.
-fn worktree_of(path: &Path) -> Option<(PathBuf, PathBuf)> {
-    let worktree = path.ancestors().find(|folder| folder.join(".git").exists())?;
-    let git_dir =
-        worktree.join(fs::read_to_string(worktree.join(".git")).ok()?.strip_prefix("gitdir:")?.trim());
-    let common =
-        fs::canonicalize(git_dir.join(fs::read_to_string(git_dir.join("commondir")).ok()?.trim())).ok()?;
-    Some((worktree.into(), common.parent()?.into()))
 }

@@ -11,19 +11,22 @@ use axum::{
     routing::post,
 };
 use bytes::Bytes;
-use futures_util::{FutureExt, Stream, StreamExt, stream};
-use serde_json::value::to_raw_value;
+use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream};
+use serde_json::value::{RawValue, to_raw_value};
 use t3threads_api::{
     Code, Error, Result, VERSION, commands, input,
-    wire::{self, Host, Line},
+    wire::{self, Host, Line, Progress},
 };
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::Instant};
 
 use crate::{Engine, Feed, commands::Call, host};
 
 const REQUEST_LIMIT: usize = 4 << 20;
 /// Quick commands report no progress at all.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Some MCP clients wait only as long as progress keeps coming.
+const PROGRESS_REPEAT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 struct Served {
@@ -88,31 +91,57 @@ async fn call(
         Ok(request) => request,
         Err(error) => return whole(Line::Failed(error)),
     };
-    let call =
-        Arc::new(Call { engine: engine.clone(), caller: request.caller, progress: Default::default() });
+    let (call, items) =
+        Call::new(engine.clone(), request.caller, request.id, Duration::from_millis(request.age));
+    let call = Arc::new(call);
     let handler = call.clone();
     let command = async move { commands::dispatch(&*handler, &name, request.arguments).await };
     let guarded = AssertUnwindSafe(command)
         .catch_unwind()
         .map(|outcome| outcome.unwrap_or_else(|_| Err(Error::internal("a command panicked"))));
-    let mut command = Box::pin(guarded.map(last_line));
-    if let Ok(line) = tokio::time::timeout(PROGRESS_INTERVAL, &mut command).await {
-        return whole(line);
+    let mut running =
+        Running { command: guarded.map(last_line).boxed(), call, items, reported: None, ended: false };
+    let first = running.next().await;
+    if running.ended {
+        return respond(first.into());
     }
-    let lines = stream::unfold(Some((command, call, None)), async |running| {
-        let (mut command, call, mut sent) = running?;
-        loop {
-            let progress = call.progress.lock().clone();
-            if let Some(progress) = progress.filter(|progress| sent.as_ref() != Some(progress)) {
-                sent = Some(progress.clone());
-                return Some((encode([Line::Progress(progress)]), Some((command, call, sent))));
+    let rest =
+        stream::unfold(
+            running,
+            async |mut running| if running.ended { None } else { Some((running.next().await, running)) },
+        );
+    streamed(&engine, stream::iter([first]).chain(rest))
+}
+
+struct Running {
+    command: BoxFuture<'static, Line>,
+    call: Arc<Call>,
+    items: mpsc::Receiver<Box<RawValue>>,
+    reported: Option<(Option<Progress>, Instant)>,
+    ended: bool,
+}
+
+impl Running {
+    /// The next lines to send: none, if a while has passed with nothing new.
+    async fn next(&mut self) -> Bytes {
+        tokio::select! {
+            biased;
+            last = &mut self.command => {
+                self.ended = true;
+                let items = std::iter::from_fn(|| self.items.try_recv().ok());
+                encode(items.map(Line::Item).chain([last]))
             }
-            if let Ok(line) = tokio::time::timeout(PROGRESS_INTERVAL, &mut command).await {
-                return Some((encode([line]), None));
+            Some(item) = self.items.recv() => encode([Line::Item(item)]),
+            () = tokio::time::sleep(PROGRESS_INTERVAL) => {
+                let progress = self.call.progress.lock().clone();
+                let due = self.reported.as_ref().is_none_or(|(last, at)| *last != progress || at.elapsed() > PROGRESS_REPEAT);
+                if due {
+                    self.reported = Some((progress.clone(), Instant::now()));
+                }
+                encode(progress.filter(|_| due).map(Line::Progress))
             }
         }
-    });
-    streamed(&engine, lines)
+    }
 }
 
 async fn follow(
@@ -137,7 +166,7 @@ async fn follow(
     streamed(&engine, lines.flatten_stream())
 }
 
-fn last_line(outcome: Result<Box<serde_json::value::RawValue>>) -> Line {
+fn last_line(outcome: Result<Box<RawValue>>) -> Line {
     outcome.map_or_else(Line::Failed, Line::Done)
 }
 

@@ -33,14 +33,18 @@ pub struct Memory {
     /// A finished turn that is no longer news.
     pub seen_turn: Option<String>,
     pub correction: Option<Correction>,
+    /// What the user dropped from the inbox, and the thread's `occasion` then.
+    pub dismissed: Option<(Attention, String)>,
 }
 
-/// What a thread's subagents add to it.
+/// What a thread's state takes from outside its row: its subagents, and our own work.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Subagents {
+pub struct Ties {
     pub approval: bool,
     pub input: bool,
     pub working: bool,
+    /// A watcher of its own or an undelivered message will wake it.
+    pub will_be_woken: bool,
 }
 
 impl Memory {
@@ -72,12 +76,14 @@ impl Memory {
 /// The server's time, which notes the next moment at which an answer could change by itself.
 pub struct Clock {
     now: Time,
+    /// When the server last started, if that is known. It starts no message from before.
+    pub started_at: Option<Time>,
     pub next_change: Option<Time>,
 }
 
 impl Clock {
     pub fn at(now: Time) -> Self {
-        Self { now, next_change: None }
+        Self { now, started_at: None, next_change: None }
     }
 
     fn has_passed(&mut self, time: Time) -> bool {
@@ -88,10 +94,27 @@ impl Clock {
     }
 }
 
-pub fn assess(row: &Thread, memory: &Memory, subagents: Subagents, clock: &mut Clock) -> State {
-    let status = status(row, memory, subagents, clock);
-    let attention = row.archived_at.is_none().then(|| attention(row, memory, subagents, status, clock));
-    State { status, attention: attention.flatten() }
+pub fn assess(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> State {
+    let status = status(row, memory, ties, clock);
+    let attention = row.archived_at.is_none().then(|| attention(row, memory, ties, status, clock));
+    let dismissed = |attention: &Attention| {
+        memory
+            .dismissed
+            .as_ref()
+            .is_some_and(|(kind, then)| kind == attention && *then == occasion(row, *attention))
+    };
+    State { status, attention: attention.flatten().filter(|attention| !dismissed(attention)) }
+}
+
+/// Tells one reason for attention from the next of the same kind.
+pub fn occasion(row: &Thread, attention: Attention) -> String {
+    match attention {
+        Attention::Approval | Attention::Input | Attention::Silent => row.updated_at.to_string(),
+        Attention::Plan | Attention::Failed | Attention::Done => {
+            let turn = row.latest_turn.as_ref().map_or("", |turn| &turn.turn_id);
+            format!("{} {turn}", row.latest_user_message_at.unwrap_or_default())
+        }
+    }
 }
 
 /// A turn is under way, by T3's own account.
@@ -110,7 +133,7 @@ fn is_turn(turn: Option<&Turn>, id: &Option<String>) -> bool {
     turn.is_some_and(|turn| Some(&turn.turn_id) == id.as_ref())
 }
 
-fn status(row: &Thread, memory: &Memory, subagents: Subagents, clock: &mut Clock) -> Status {
+fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Status {
     let (session, turn) = (row.session.as_ref(), memory.turn(row));
     let state = turn.map_or("", |turn| &turn.state);
     let session_failed =
@@ -118,8 +141,10 @@ fn status(row: &Thread, memory: &Memory, subagents: Subagents, clock: &mut Clock
     let sent = row.latest_user_message_at.filter(|_| row.message_not_started);
     let session_moved_on = sent.is_some() && session.is_some_and(|session| session.updated_at >= sent);
     // Just after a message the row still shows the previous turn, and even its failure.
-    let starting = sent
-        .is_some_and(|sent| !((session_failed && session_moved_on) || clock.has_passed(sent + START_WINDOW)));
+    let starting = sent.is_some_and(|sent| {
+        let dropped = (session_failed && session_moved_on) || clock.started_at > Some(sent);
+        !dropped && !clock.has_passed(sent + START_WINDOW)
+    });
     let interrupted = state == "interrupted" || is_turn(turn, &memory.interrupted_turn);
     let unsure = memory.truth(row) == Some(&Truth::Abrupt) || row.message_may_follow;
     let ended_at = turn.and_then(|turn| turn.completed_at).filter(|_| unsure && !interrupted);
@@ -128,7 +153,9 @@ fn status(row: &Thread, memory: &Memory, subagents: Subagents, clock: &mut Clock
         Status::Running
     } else if session_failed || state == "error" {
         Status::Error
-    } else if row.archived_at.is_none() && (row.background_liveness.is_some() || subagents.working) {
+    } else if row.archived_at.is_none()
+        && (row.background_liveness.is_some() || ties.working || ties.will_be_woken)
+    {
         Status::Waiting
     } else if interrupted {
         Status::Interrupted
@@ -151,20 +178,20 @@ pub fn open_requests(row: &Thread, status: Status) -> (bool, bool) {
 fn attention(
     row: &Thread,
     memory: &Memory,
-    subagents: Subagents,
+    ties: Ties,
     status: Status,
     clock: &mut Clock,
 ) -> Option<Attention> {
     let (approval, input) = open_requests(row, status);
-    if subagents.approval || approval {
+    if ties.approval || approval {
         return Some(Attention::Approval);
     }
-    if subagents.input || (input && !(row.question_is_optional && status == Status::Running)) {
+    if ties.input || (input && !(row.question_is_optional && status == Status::Running)) {
         return Some(Attention::Input);
     }
     let finished_at = memory.turn(row).and_then(|turn| turn.completed_at);
     let attention = match status {
-        Status::Running if !subagents.working && clock.has_passed(row.updated_at + SILENT_AFTER) => {
+        Status::Running if !ties.working && clock.has_passed(row.updated_at + SILENT_AFTER) => {
             Attention::Silent
         }
         Status::Error => Attention::Failed,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use t3threads_api::Time;
-use t3threads_engine::status::{Clock, Memory, SILENT_AFTER, START_WINDOW, State, Subagents, assess};
+use t3threads_engine::status::{Clock, Memory, SILENT_AFTER, START_WINDOW, State, Ties, assess};
 use t3threads_t3::Protocol;
 
 fn name(state: State) -> String {
@@ -30,11 +30,10 @@ fn stories(protocol: Protocol, recording: &str) -> String {
         }
         let (_, _, memory, states, settled) = threads.iter_mut().find(|thread| thread.0 == key).unwrap();
         memory.observe(&row, false);
-        states.push(name(assess(&row, memory, Subagents::default(), &mut Clock::at(row.updated_at))));
+        states.push(name(assess(&row, memory, Ties::default(), &mut Clock::at(row.updated_at))));
         states.dedup();
         // Each story ends with how the thread reads once T3 has had time to say more.
-        *settled =
-            name(assess(&row, memory, Subagents::default(), &mut Clock::at(row.updated_at + START_WINDOW)));
+        *settled = name(assess(&row, memory, Ties::default(), &mut Clock::at(row.updated_at + START_WINDOW)));
     }
     threads
         .into_iter()
@@ -68,8 +67,7 @@ fn finished(protocol: Protocol, changes: Value, after: Duration) -> (String, Opt
     });
     wire.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     let mut clock = Clock::at(ENDED.parse::<Time>().unwrap() + after);
-    let state =
-        assess(&protocol.thread(&wire).unwrap(), &Memory::default(), Subagents::default(), &mut clock);
+    let state = assess(&protocol.thread(&wire).unwrap(), &Memory::default(), Ties::default(), &mut clock);
     (name(state), clock.next_change)
 }
 

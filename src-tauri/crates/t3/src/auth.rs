@@ -70,14 +70,19 @@ impl Server {
                 Err(_) => issue(cli, &[]).await?,
             },
         };
-        let grant = self.check(&token).await?.ok_or_else(|| {
-            let message = format!(
-                "T3 at {} refused the session that {cli} had just issued. Restart T3.",
-                self.origin()
-            );
-            Error::new(Code::AuthFailed, message)
-        })?;
-        Ok(Session { token, issued_at: self.now(), expires_at: grant.expires_at })
+        let expires_at = match self.check(&token).await {
+            Ok(Some(grant)) => grant.expires_at,
+            // The session exists by now. Dropping it would leave one behind on every try.
+            Err(_) => None,
+            Ok(None) => {
+                let message = format!(
+                    "T3 at {} refused the session that {cli} had just issued. Restart T3.",
+                    self.origin()
+                );
+                return Err(Error::new(Code::AuthFailed, message));
+            }
+        };
+        Ok(Session { token, issued_at: self.now(), expires_at })
     }
 
     async fn pair(&self, cli: &Cli) -> Result<String> {

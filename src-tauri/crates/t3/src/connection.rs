@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use t3threads_api::{Code, Error, Result};
 
 use crate::{
-    Enough, History, Protocol, Server, ShellItem, Thread,
+    Action, Enough, Fate, GitCheckout, History, Order, Protocol, Server, Settings, ShellItem, Thread,
     http::Api,
-    json,
+    json::{self, Fields},
     rpc::{self, Rpc},
     v1, v2,
 };
@@ -55,19 +55,53 @@ impl Connection {
             Protocol::One => v1::history(&self.api, thread, enough).await,
             Protocol::Two => v2::history(&self.api, thread, enough).await,
         };
-        // A socket outlives its token, so only HTTP shows that we must sign in again.
-        history.inspect_err(|error| {
+        self.over_http(history)
+    }
+
+    /// What became of a message. Gives nothing for a thread that is not served.
+    pub async fn fate(&self, thread: &str, message: &str) -> Result<Option<Fate>> {
+        self.over_http(match self.server.protocol {
+            Protocol::One => v1::delivery::fate(&self.api, thread, message, self.server.started_at).await,
+            Protocol::Two => v2::delivery::fate(&self.api, thread, message).await,
+        })
+    }
+
+    /// A socket outlives its token, so only HTTP shows that we must sign in again.
+    fn over_http<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| {
             if error.code == Code::AuthFailed {
                 self.close(error.clone());
             }
         })
     }
 
-    pub async fn text_generation_model(&self) -> Result<Value> {
-        Ok(self.call("server.getSettings", json!({})).await?["textGenerationModelSelection"].clone())
+    /// Gives the sequence of T3's receipt. Sending an order again has no second effect.
+    pub async fn dispatch(&self, order: &Order) -> Result<u64> {
+        let (method, payload) = self.server.request(order)?;
+        Ok(self.call(method, payload).await?["sequence"].as_u64().unwrap_or(0))
     }
 
-    async fn call(&self, method: &str, payload: Value) -> Result<Value> {
+    /// Like `dispatch`, for an order that may have been carried out wholly or in part. Gives
+    /// nothing if that attempt failed and used up the order's ids.
+    pub async fn dispatch_again(&self, order: &Order) -> Result<Option<u64>> {
+        match (self.server.protocol, &order.action) {
+            (Protocol::One, Action::Launch(..)) => v1::delivery::finish_launch(self, &self.api, order).await,
+            _ => self.dispatch(order).await.map(Some),
+        }
+    }
+
+    pub async fn settings(&self) -> Result<Settings> {
+        self.call("server.getSettings", json!({})).await.map(Settings)
+    }
+
+    /// Gives nothing if the folder is not a git checkout.
+    pub async fn checkout(&self, folder: &str) -> Result<Option<GitCheckout>> {
+        let listed = self.call("vcs.listRefs", json!({"cwd": folder})).await?;
+        let current = listed.list("refs").iter().find(|row| row.flag("current") && !row.flag("isRemote"));
+        Ok(listed.flag("isRepo").then(|| GitCheckout { branch: current.and_then(|row| row.text("name")) }))
+    }
+
+    pub(crate) async fn call(&self, method: &str, payload: Value) -> Result<Value> {
         Ok(json::value(self.rpc.call(method, payload).await?.get()))
     }
 

@@ -30,6 +30,8 @@ pub struct Server {
     pub protocol: Protocol,
     /// How far the server's clock is ahead of ours, in milliseconds. Zero if too small to measure.
     pub clock_skew: i64,
+    /// Known only for a server on this computer.
+    pub started_at: Option<Time>,
     descriptor: Value,
     pub(crate) http: Http,
 }
@@ -76,7 +78,7 @@ impl Server {
             Ok(id) if id.trim() != server.environment_id => {
                 Err(left_behind(format!("another T3 now answers at {}", server.origin())))
             }
-            _ => Ok(server),
+            _ => Ok(Self { started_at: runtime.time("startedAt"), ..server }),
         }
     }
 
@@ -100,7 +102,7 @@ impl Server {
             ));
         };
         let (label, protocol) = (descriptor.text("label"), Protocol::announced(&descriptor)?);
-        Ok(Self { environment_id, label, version, protocol, clock_skew, descriptor, http })
+        Ok(Self { environment_id, label, version, protocol, clock_skew, started_at: None, descriptor, http })
     }
 
     pub fn origin(&self) -> &str {

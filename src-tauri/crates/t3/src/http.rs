@@ -153,6 +153,10 @@ impl Api {
         // A 404 without this reason comes from a proxy or a missing route, and proves nothing.
         match json::value(&body) {
             body if status == StatusCode::NOT_FOUND && body["reason"] == "thread_not_found" => Ok(None),
+            _ if status == StatusCode::NOT_FOUND && id.len() > 100 => Err(Error::new(
+                Code::HttpError,
+                "This T3 does not serve threads whose id has over 100 characters. Update T3.",
+            )),
             body => Err(self.http.refusal(status, &body)),
         }
     }

@@ -9,8 +9,10 @@ mod http;
 mod json;
 pub mod login_shell;
 mod model;
+mod order;
 mod protocol;
 mod rpc;
+mod settings;
 mod v1;
 mod v2;
 
@@ -19,4 +21,6 @@ pub use cli::Cli;
 pub use connection::{Connection, Shell};
 pub use discovery::{Server, runtime_file};
 pub use model::*;
+pub use order::*;
 pub use protocol::Protocol;
+pub use settings::Settings;

@@ -85,6 +85,12 @@ pub struct Thread {
     pub pull_requests: Vec<PullRequest>,
 }
 
+impl Thread {
+    pub fn has_active_turn(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.active_turn_id.is_some())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Model {
@@ -119,6 +125,12 @@ pub enum ShellChange {
     ThreadGone(String),
     Project(Project),
     ProjectGone(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct GitCheckout {
+    /// Unset for a detached HEAD.
+    pub branch: Option<String>,
 }
 
 /// Says whether the newest messages, oldest first, reach back far enough.
@@ -164,6 +176,8 @@ pub struct Notes {
     pub sequence: u64,
     /// Oldest first.
     pub requests: Vec<Request>,
+    /// The ids of requests that T3 could not pass an answer on for.
+    pub dead_requests: Vec<String>,
     pub plan: Option<Plan>,
     /// Why the latest turn failed.
     pub failure: Option<String>,

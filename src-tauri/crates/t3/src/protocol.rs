@@ -49,18 +49,11 @@ impl Protocol {
         };
         let (created_at, updated_at) = (row.time("createdAt"), row.time("updatedAt"));
         let updated_at = updated_at.or(created_at).unwrap_or_default();
-        let model = &row["modelSelection"];
         let shared = Thread {
             id,
             project_id: row.text("projectId").unwrap_or_default(),
             title: row.text("title").unwrap_or_default(),
-            model_selection: model.text("instanceId").zip(model.text("model")).map(|(instance_id, name)| {
-                Model {
-                    instance_id,
-                    model: name,
-                    options: model.get("options").filter(|options| !options.is_null()).cloned().map(Box::new),
-                }
-            }),
+            model_selection: model(&row["modelSelection"]),
             runtime_mode: row.text("runtimeMode"),
             interaction_mode: row.text("interactionMode"),
             branch: row.text("branch"),
@@ -142,6 +135,14 @@ impl Protocol {
         let threads = json::values(Some(snapshot.threads)).filter_map(|row| self.thread(&row)).collect();
         Ok((snapshot.snapshot_sequence, projects, threads))
     }
+}
+
+pub(crate) fn model(selection: &Value) -> Option<Model> {
+    Some(Model {
+        instance_id: selection.text("instanceId")?,
+        model: selection.text("model")?,
+        options: selection.get("options").filter(|options| !options.is_null()).cloned().map(Box::new),
+    })
 }
 
 fn project(row: &Value) -> Option<Project> {

@@ -300,6 +300,7 @@ impl Exit {
                 Error::new(Code::AuthFailed, format!("The token for T3 lacks a scope: {said}"))
             }
             (Some("Fail"), _) => Error::new(Code::RpcRejected, format!("T3 refused: {said}")),
+            (Some("Interrupt"), _) => Error::new(Code::RequestFailed, "T3 broke off a request."),
             _ => Error::new(Code::RpcError, format!("T3 could not handle a request: {said}")),
         })
     }

@@ -10,7 +10,7 @@ fn printed(user: &User, arguments: &[&str]) -> String {
 }
 
 /// What a command shows on a terminal.
-fn on_terminal(user: &User, arguments: &str) -> String {
+pub fn on_terminal(user: &User, arguments: &str) -> String {
     let line = format!("stty cols 100 rows 40; {} {arguments}", binary("t3threads").display());
     let words: &[&str] = if cfg!(target_os = "macos") {
         &["-q", "/dev/null", "sh", "-c", &line]

@@ -62,6 +62,11 @@ fn a_cursor_gives_exactly_what_changed_while_nobody_listened() {
             ["thread new name completed", "thread-removed deleted", "machine live", "synchronized"]
         );
 
+        let cursor = once(&[]).pop().unwrap()["cursor"].to_string();
+        user.configure("added", serde_json::json!({"home": "~/nowhere"}));
+        assert_eq!(once(&["--after", &cursor])[0]["type"], "reset");
+        user.configure("added", Value::Null);
+
         let from_elsewhere: Vec<_> = once(&["--after", "12"]).iter().map(brief).collect();
         assert_eq!((&*from_elsewhere[0], from_elsewhere.len()), ("reset", 5));
     }

@@ -128,3 +128,15 @@ fn a_forbidden_socket_is_explained() {
     fs::set_permissions(&socket, fs::Permissions::from_mode(0o600)).unwrap();
     assert_mentions(&error.to_string(), &["SOCKET_FORBIDDEN", "MCP"]);
 }
+
+#[test]
+fn the_engine_keeps_none_of_its_starters_pipes() {
+    let user = User::default();
+    // `cat` ends only when every holder of the pipe has closed it.
+    let line = format!(
+        "{} service start --format jsonl 3>&1 | cat; echo '\"closed\"'",
+        t3threads_e2e::binary("t3threads").display()
+    );
+    t3threads_e2e::Lines::spawn(user.program("sh").args(["-c", &line])).until(|line| line == "closed");
+    assert!(user.engine_pid().is_some());
+}

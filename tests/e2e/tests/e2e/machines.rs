@@ -66,6 +66,9 @@ fn a_token_is_remembered_replaced_and_dropped() {
     assert_eq!(code(""), Value::Null);
     assert_eq!((code("mistyped"), code("")), (json!("AUTH_FAILED"), Value::Null));
 
+    user.run(&["service", "stop"]);
+    assert_eq!((code("from an old shell"), code("")), (json!("AUTH_FAILED"), Value::Null));
+
     studio.revoke_all_sessions();
     studio.cut_sockets();
     eventually("the revocation is noticed", || code("") == "AUTH_FAILED");

@@ -1,15 +1,23 @@
 //! End-to-end tests: the real helper and engine against simulated T3 servers.
 
+mod answering;
 mod command_line;
 mod connection;
 mod events;
+mod faults;
 mod hosting;
 mod machines;
+mod managing;
 mod mcp;
 mod mirror;
 mod reading;
+mod sending;
+mod starting;
+mod switching;
 #[cfg(target_os = "linux")]
 mod tray;
+mod waiting;
+mod watching;
 
 use serde_json::Value;
 use t3_sim::{Protocol, Sim};
@@ -42,6 +50,40 @@ impl Scene {
         thread
     }
 
+    /// A thread in the middle of a turn that lasts until `finish`.
+    fn busy_thread(&self, title: &str) -> String {
+        let thread = self.thread(title);
+        self.t3.send(&thread, "HOLD");
+        self.t3.say(&thread, "working");
+        thread
+    }
+
+    /// What t3threads has sent to a thread.
+    fn received(&self, thread: &str) -> Vec<String> {
+        let texts =
+            self.t3.messages(thread).into_iter().filter(|(role, _)| role == "user").map(|(_, text)| text);
+        texts.filter(|text| text.starts_with("[t3threads ")).collect()
+    }
+
+    /// Waits until a thread has got this many messages from t3threads, and gives the last.
+    #[track_caller]
+    fn receives(&self, thread: &str, count: usize) -> String {
+        eventually("a message arrives", || self.received(thread).len() >= count);
+        let mut received = self.received(thread);
+        assert_eq!(received.len(), count, "{received:#?}");
+        received.pop().unwrap()
+    }
+
+    /// Sends as an integration.
+    #[track_caller]
+    fn send(&self, thread: &str, prompt: &str, flags: &[&str]) -> Value {
+        self.user.run(&sending(thread, prompt, flags))
+    }
+
+    fn message(&self, sent: &Value) -> Value {
+        self.user.run(&["queued", "--id", sent["commandId"].as_str().unwrap()])["messages"][0].clone()
+    }
+
     fn titles(&self, arguments: &[&str]) -> Vec<String> {
         let mut titles = each(&self.user.run(arguments), "threads", "title");
         titles.sort();
@@ -59,6 +101,10 @@ impl Scene {
         });
         shown
     }
+}
+
+fn sending<'a>(thread: &'a str, prompt: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
+    [&["send", thread, "--external-caller", "bot", "--prompt", prompt], flags].concat()
 }
 
 /// One field of every entry in a list.

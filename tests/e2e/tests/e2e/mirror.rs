@@ -206,3 +206,27 @@ fn stored_files_are_private_and_only_one_holds_a_token() {
         paths.extend(fs::read_dir(path).into_iter().flatten().map(|entry| entry.unwrap().path()));
     }
 }
+
+#[test]
+fn a_removed_thread_that_cannot_be_read_does_not_keep_others_from_being_purged() {
+    for scene in Scene::on_both_protocols() {
+        let (stuck, doomed) = (scene.thread("stuck"), scene.thread("confidential"));
+        scene.user.run(&["search", "x"]);
+        scene.t3.faults(|faults| faults.failing_threads.insert(stuck.clone()));
+        scene.t3.delete(&stuck);
+        eventually("it is reported", || scene.user.run(&["list"])["errors"].to_string().contains(&stuck));
+        scene.t3.delete(&doomed);
+        eventually("the text is gone", || !scene.user.has_stored("confidential"));
+    }
+}
+
+#[test]
+fn an_interrupt_that_happened_while_the_engine_was_off_is_not_a_finish() {
+    for scene in Scene::on_both_protocols() {
+        let thread = scene.busy_thread("work");
+        scene.reaches(&thread, "running");
+        scene.user.run(&["service", "stop"]);
+        scene.t3.interrupt(&thread);
+        assert_eq!(each(&scene.user.run(&["overview"]), "threads", "status"), ["interrupted"]);
+    }
+}

@@ -140,7 +140,7 @@ impl World {
         if let Some(title) = fields["title"].as_str() {
             thread.title = title.trim().into();
         }
-        if fields["modelSelection"].is_object() && self.protocol == Protocol::One {
+        if fields["modelSelection"].is_object() {
             thread.model = fields["modelSelection"].clone();
         }
         for (key, field) in [("branch", &mut thread.branch), ("worktreePath", &mut thread.worktree)] {

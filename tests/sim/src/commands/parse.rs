@@ -184,7 +184,14 @@ fn command(protocol: Protocol, kind: &str, thread: &str, fields: Fields) -> Resu
         (One, "thread.meta.update") | (Two, "thread.metadata.update") => {
             fields.optional("title", Fields::name)?;
             fields.optional("modelSelection", Fields::model)?;
-            Command::Update(fields.0.clone())
+            let mut changes = fields.0.clone();
+            if protocol == Two {
+                changes["modelSelection"].take();
+            }
+            Command::Update(changes)
+        }
+        (Two, "thread.model-selection.set") => {
+            Command::Update(serde_json::json!({"modelSelection": fields.model("modelSelection")?}))
         }
         (_, "thread.settle") => Command::Settle,
         (_, "thread.unsettle") => fields.one_of("reason", &["user"]).map(|_| Command::Unsettle)?,

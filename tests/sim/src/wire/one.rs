@@ -44,11 +44,7 @@ fn latest_turn(turn: &Turn) -> Value {
 }
 
 fn checkpoint_status(turn: &Turn) -> &'static str {
-    match turn.status {
-        Status::Failed => "error",
-        _ if turn.stop_requested => "missing",
-        _ => "ready",
-    }
+    if turn.status == Status::Failed { "error" } else { "ready" }
 }
 
 /// The fields that a row and a read share.
@@ -166,7 +162,8 @@ fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str,
             vec![(
                 "info",
                 "checkpoint.captured",
-                json!({"turnCount": turn_count, "status": checkpoint_status(turn)}),
+                // T3 captures an interrupted turn as missing and then again as ready. The activity stays.
+                json!({"turnCount": turn_count, "status": if turn.stop_requested { "missing" } else { checkpoint_status(turn) }}),
             )]
         }
         _ => Vec::new(),

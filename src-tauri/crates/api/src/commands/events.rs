@@ -73,7 +73,7 @@ pub enum Change {
     },
     /// Forget this machine's threads. If its name now means another server, that one's follow.
     MachineRemoved { environment: String },
-    /// The cursor was too old. Forget everything; the whole state follows.
+    /// The cursor was too old, or the machines have changed. Forget everything; the whole state follows.
     Reset,
     /// The opening events are over.
     Synchronized,

@@ -1,20 +1,52 @@
 //! Every command's arguments and result. Doc comments here are the help and the tool descriptions.
 
+mod attending;
 mod events;
 mod history;
 mod machines;
+mod managing;
+mod sending;
 mod threads;
+mod watching;
 
+pub use attending::*;
 pub use events::*;
 pub use history::*;
 pub use machines::*;
+pub use managing::*;
 use schemars::JsonSchema;
+pub use sending::*;
 use serde::{Deserialize, Serialize};
 pub use threads::*;
+pub use watching::*;
 
 use crate::{command::Definition, error::MachineError};
 
-crate::command::register![Overview, List, Show, Read, Search, Projects, Events, Environments, Doctor];
+crate::command::register![
+    Overview,
+    Inbox,
+    List,
+    Show,
+    Read,
+    Search,
+    Projects,
+    Start,
+    Send,
+    Wait,
+    Watch,
+    Approve,
+    Respond,
+    Dismiss,
+    Manage,
+    Queued,
+    Unqueue,
+    Watchers,
+    Unwatch,
+    Whoami,
+    Events,
+    Environments,
+    Doctor
+];
 
 pub fn find(name: &str) -> Option<&'static Definition> {
     COMMANDS.iter().find(|command| command.name == name)

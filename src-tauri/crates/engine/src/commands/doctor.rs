@@ -61,6 +61,9 @@ impl Call {
             Verdict::Ok,
             format!("{VERSION}, {host}, process {}, on {}", status.pid, status.socket.display()),
         );
+        if let Some(error) = &*self.engine.work.import_failure.lock() {
+            checks.add("import", Verdict::Failed, &error.message);
+        }
         self.check_config(checks)?;
 
         let fleet = self.fleet().await?;
@@ -83,9 +86,7 @@ impl Call {
         let reached = &ours[0];
         self.check_links(reached, checks).await;
         for other in &others {
-            let outcome = other
-                .failure()
-                .map_or_else(|| other.connection.clone().map(|live| describe(&live.server)), Err);
+            let outcome = other.live().map(|live| describe(&live.server));
             checks.add_outcome(format!("machine {}", other.name), outcome, Verdict::Failed);
             if let Ok(connection) = &other.connection {
                 check_clock(&other.name, &connection.server, checks);
@@ -97,9 +98,9 @@ impl Call {
             }
         }
 
-        let connection = reached.failure().map_or_else(|| reached.connection.clone(), Err)?;
+        let connection = reached.live()?;
         let machine = reached.stored()?;
-        let model = tokio::time::timeout(DEADLINE, connection.text_generation_model()).await;
+        let model = tokio::time::timeout(DEADLINE, connection.settings()).await;
         let model = model.unwrap_or_else(|_| {
             Err(Error::new(Code::RequestFailed, "T3 did not give its settings. Restart T3."))
         });
@@ -114,7 +115,7 @@ impl Call {
             authenticated: true,
             projects: mirror.facts.projects.len(),
             threads: mirror.threads.values().filter(|entry| entry.is_listed(false)).count(),
-            text_generation_model: model.unwrap_or_default(),
+            text_generation_model: model.map(|settings| settings.text_generation_model()).unwrap_or_default(),
             jev_configured: self.caller.has_typesafe_key,
             watcher_state_directory: self.engine.state.path().into(),
             healthy: false,

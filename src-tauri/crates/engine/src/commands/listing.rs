@@ -7,7 +7,7 @@ use t3threads_api::{
         CompactProject, Environment, EnvironmentList, Environments, FanOut, List, Listing, Offline,
         OnMachine, Overview, OverviewRow, ProjectList, Projects, Shape, Thread, Threads,
     },
-    config::{ALL, LOCAL, Place},
+    config::{ALL, LOCAL},
 };
 
 use super::{Call, Scope, rows};
@@ -28,7 +28,7 @@ impl Handle<List> for Call {
         let scope =
             self.scope(input.env.as_deref().unwrap_or(LOCAL), input.project.as_ref(), input.archived).await?;
         let row = |machine: &str, mirror: &Mirror, entry: &Entry| {
-            rows::thread(machine, entry, mirror.project_title(&entry.row), input.details)
+            rows::thread(machine, mirror, entry, input.details)
         };
         listing(scope, input.archived, |_| true, row)
     }
@@ -97,7 +97,7 @@ impl Handle<Environments> for Call {
     async fn handle(&self, _: Environments) -> Result<EnvironmentList> {
         let fleet = self.fleet().await?;
         let describe = async |member: &Member| {
-            let here = matches!(member.link.place, Place::Home { .. });
+            let here = member.link.place.is_on_this_computer();
             // Remote machines are not waited for; they show as connecting.
             if here {
                 self.reach(member, false).await;

@@ -1,27 +1,38 @@
 //! The commands' handlers, and the waiting that they share.
 
+mod answer;
 mod doctor;
+mod identity;
+mod inbox;
+mod interrupt;
 mod listing;
+mod manage;
+mod queue;
 mod read;
 pub mod rows;
 mod search;
+mod send;
 mod show;
+mod start;
+mod wait;
+mod watch;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use serde_json::value::{RawValue, to_raw_value};
 use t3threads_api::{
     Code, Error, Result,
     caller::Caller,
     command::Handle,
     commands::{EventBatch, Events, Staleness},
-    config::{LOCAL, Place},
+    config::LOCAL,
     error::MachineError,
     input::Text,
     wire::Progress,
 };
-use tokio::time::Instant;
+use tokio::{sync::mpsc, time::Instant};
 
 use crate::{
     Engine, Feed,
@@ -29,6 +40,7 @@ use crate::{
     link::Health,
     machine::{Machine, entry::Entry},
     project::Selector,
+    work,
 };
 
 /// One running command.
@@ -37,6 +49,10 @@ pub struct Call {
     pub caller: Caller,
     /// What the command is waiting for. The server passes it on if the wait is long.
     pub progress: Mutex<Option<Progress>>,
+    /// The same if the helper sends this request again, to this engine or the next.
+    id: String,
+    began: Instant,
+    items: mpsc::Sender<Box<RawValue>>,
 }
 
 /// The machines that a command covers, each with the project to keep to.
@@ -47,6 +63,34 @@ struct Scope {
 }
 
 impl Call {
+    /// Also gives the items that the command sends ahead of its result.
+    pub fn new(
+        engine: Arc<Engine>,
+        caller: Caller,
+        id: Option<String>,
+        age: Duration,
+    ) -> (Self, mpsc::Receiver<Box<RawValue>>) {
+        let (items, receiver) = mpsc::channel(16);
+        let began = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
+        (
+            Self {
+                engine,
+                caller,
+                progress: Mutex::default(),
+                id: id.unwrap_or_else(work::new_id),
+                began,
+                items,
+            },
+            receiver,
+        )
+    }
+
+    async fn emit(&self, item: serde_json::Value) {
+        if let Ok(item) = to_raw_value(&item) {
+            let _ = self.items.send(item).await;
+        }
+    }
+
     pub async fn fleet(&self) -> Result<Fleet> {
         Fleet::of(&self.engine, &self.caller).await
     }
@@ -80,21 +124,22 @@ impl Call {
         }
         let visit = async |member: &&Member| {
             let mut reached = self.reach(member, members.len() == 1).await;
-            reached.sorted_out(&self.engine, archived).await;
+            let late =
+                reached.sorted_out(&self.engine, archived).await.err().map(|error| error.on(&member.name));
             reached.recheck();
-            reached
+            (reached, late)
         };
-        let reached = join_all(members.iter().map(visit)).await;
+        let (reached, late): (Vec<_>, Vec<_>) = join_all(members.iter().map(visit)).await.into_iter().unzip();
         let reached =
             fleet::distinct(reached, |one| Some((one.link.machine()?.id.clone(), one.connection.is_ok())));
         // A path names a project on this computer, even when the question is about another.
         if project.is_some_and(|project| Selector::is_path(project)) {
-            let here = fleet.members.iter().filter(|member| matches!(member.link.place, Place::Home { .. }));
+            let here = fleet.members.iter().filter(|member| member.link.place.is_on_this_computer());
             join_all(here.map(|member| member.reach(&self.engine))).await;
         }
         let selector = project.map(|project| Selector::new(project, &self.caller, &fleet)).transpose()?;
 
-        let mut scope = Scope { machines: Vec::new(), errors: Vec::new(), all };
+        let mut scope = Scope { machines: Vec::new(), errors: late.into_iter().flatten().collect(), all };
         for one in reached {
             scope.errors.extend(one.failure().map(|error| error.on(&one.name)));
             let found = match (one.stored(), &selector) {
@@ -113,7 +158,7 @@ impl Call {
             }
         }
         match selector {
-            Some(selector) if scope.machines.is_empty() && scope.errors.is_empty() => {
+            Some(selector) if scope.machines.is_empty() && (scope.errors.is_empty() || !all) => {
                 Err(selector.not_found())
             }
             _ => Ok(scope),
@@ -143,7 +188,7 @@ impl Call {
             self.report("Copying threads from T3", total - before, Some(total));
             let advanced = || {
                 waiting.retain(|(reached, machine, id, target)| {
-                    !reached.is_down() && is_coming(machine, id, *target)
+                    !reached.is_down() && machine.mirror().is_coming(id, *target)
                 });
                 (waiting.len() < before).then_some(())
             };
@@ -166,7 +211,10 @@ impl Call {
         let mirror = machine.mirror();
         let Some(entry) = mirror.threads.get(id) else { return Err(deleted(&reached.name, id)) };
         let obstacle = if entry.fetch.have < target {
-            Some(entry.fetch.failure.as_ref().map_or_else(too_slow, |failure| failure.0.clone()))
+            let failure = entry.fetch.failure.as_ref().map(|failure| failure.0.clone());
+            Some(
+                failure.or(mirror.archive.failure.clone().filter(|_| entry.missing)).unwrap_or_else(too_slow),
+            )
         } else {
             (!entry.is_behind() && !entry.has_conversation()).then(|| archived_unread(entry))
         };
@@ -180,14 +228,6 @@ impl Call {
             _ => Ok(reached.staleness()),
         }
     }
-}
-
-fn is_coming(machine: &Machine, id: &str, target: u64) -> bool {
-    let mirror = machine.mirror();
-    mirror.threads.get(id).is_some_and(|entry| {
-        let stuck = entry.fetch.failure.is_some() || (entry.missing && mirror.archive.failure.is_some());
-        entry.fetch.have < target && !stuck
-    })
 }
 
 fn deleted(machine: &str, id: &str) -> Error {

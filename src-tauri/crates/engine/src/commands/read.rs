@@ -23,12 +23,14 @@ impl Handle<Read> for Call {
         let Found { mut reached, machine, id } =
             self.thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
         let staleness = self.freshen(&mut reached, &machine, &id).await?;
-        let found = machine
-            .mirror()
-            .threads
-            .get(&id)
-            .map(|entry| (entry.key, rows::thread(&reached.name, entry, None, input.details)));
-        let (key, thread) = found.ok_or_else(|| deleted(&reached.name, &id))?;
+        let (key, mut thread) = {
+            let mirror = machine.mirror();
+            let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
+            (entry.key, rows::thread(&reached.name, &mirror, entry, input.details))
+        };
+        if let Shape::Compact(thread) = &mut thread {
+            thread.project = None;
+        }
         let (turns, before, details) =
             (if input.all { usize::MAX } else { input.turns.get() }, input.before, input.details);
         let read = move |db: &rusqlite::Connection| {

@@ -25,25 +25,25 @@ pub fn overview(machine: &str, mirror: &Mirror, entry: &Entry) -> OverviewRow {
     }
 }
 
-pub fn thread(machine: &str, entry: &Entry, project: Option<String>, details: bool) -> Thread {
+pub fn thread(machine: &str, mirror: &Mirror, entry: &Entry, details: bool) -> Thread {
     if details {
         Shape::Detailed(Box::new(detailed(machine, entry)))
     } else {
-        Shape::Compact(compact(machine, entry, project))
+        Shape::Compact(compact(machine, mirror, entry))
     }
 }
 
-pub fn compact(machine: &str, entry: &Entry, project: Option<String>) -> CompactThread {
+pub fn compact(machine: &str, mirror: &Mirror, entry: &Entry) -> CompactThread {
     let row = &entry.row;
     let status = entry.state.status;
     CompactThread {
         reference: reference(machine, &row.id),
         title: row.title.clone(),
-        project,
+        project: mirror.project_title(row),
         status,
         updated_at: row.updated_at,
         attention: entry.state.attention,
-        waiting_on: Vec::from_iter((status == Status::Waiting).then(|| "background work".into())),
+        waiting_on: if status == Status::Waiting { waiting_on(mirror, entry) } else { Vec::new() },
         branch: row.branch.clone(),
         worktree_path: row.worktree_path.clone(),
         archived_at: row.archived_at,
@@ -59,6 +59,14 @@ pub fn compact(machine: &str, entry: &Entry, project: Option<String>) -> Compact
             .filter(|_| status == Status::Error)
             .and_then(|session| session.last_error.clone()),
     }
+}
+
+fn waiting_on(mirror: &Mirror, entry: &Entry) -> Vec<String> {
+    let mut causes = mirror.wakers.get(&entry.row.id).cloned().unwrap_or_default();
+    if causes.is_empty() || entry.row.background_liveness.is_some() {
+        causes.push("background work".into());
+    }
+    causes
 }
 
 fn detailed(machine: &str, entry: &Entry) -> DetailedThread {

@@ -16,7 +16,7 @@ use crate::{
     lookup::{self, Found},
     machine::Machine,
     status,
-    store::messages::{self, END},
+    store::messages,
 };
 
 impl Handle<Show> for Call {
@@ -32,19 +32,13 @@ impl Handle<Show> for Call {
         let (key, row, mut thread) = {
             let mirror = machine.mirror();
             let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
-            (
-                entry.key,
-                entry.row.clone(),
-                rows::compact(&reached.name, entry, mirror.project_title(&entry.row)),
-            )
+            (entry.key, entry.row.clone(), rows::compact(&reached.name, &mirror, entry))
         };
-        let read = move |db: &rusqlite::Connection| {
-            let reply = messages::newest(db, key, END, |message| {
-                message.role == "assistant" && !message.text.is_empty()
-            })?;
-            Ok((messages::notes(db, key)?, reply))
-        };
-        let (notes, reply) = self.engine.store.read(read).await?;
+        let (notes, reply) = self
+            .engine
+            .store
+            .read(move |db| Ok((messages::notes(db, key)?, messages::reply(db, key)?)))
+            .await?;
         if thread.status == Status::Error {
             thread.error = thread.error.or(notes.failure);
         }
@@ -57,7 +51,7 @@ impl Handle<Show> for Call {
             other_requests: requests.collect(),
             plan: notes.plan.filter(|_| row.has_actionable_proposed_plan),
             pull_requests: row.pull_requests.clone(),
-            reply: reply.map(|message| message.text),
+            reply,
             complete: !staleness.stale && notes.checkpoints.iter().all(|checkpoint| !checkpoint.cut_short),
             changed_files: changed_files(notes.checkpoints),
             staleness,

@@ -41,6 +41,8 @@ struct State {
     machine: Option<Arc<Machine>>,
     phase: Phase,
     programs: Programs,
+    /// The token that T3 last refused.
+    refused: Option<String>,
     /// When T3's runtime file had last been written, as of the latest attempt.
     announced: Option<SystemTime>,
 }
@@ -62,7 +64,7 @@ pub enum Health {
 
 impl Link {
     pub fn start(engine: &Arc<Engine>, place: Place, programs: Programs) -> Arc<Self> {
-        let state = State { machine: None, phase: connecting(), programs, announced: None };
+        let state = State { machine: None, phase: connecting(), programs, refused: None, announced: None };
         let link = Arc::new(Self {
             place,
             stop: engine.stop.child_token(),
@@ -123,21 +125,12 @@ impl Link {
     }
 
     fn is_sign_in_failure(&self, error: &Error) -> bool {
-        matches!(self.place, Place::Home { .. })
-            && matches!(error.code, Code::MatchingCliRequired | Code::AuthFailed)
+        self.place.is_on_this_computer() && matches!(error.code, Code::MatchingCliRequired | Code::AuthFailed)
     }
 
     fn announced(&self) -> Option<SystemTime> {
         let Place::Home { path, .. } = &self.place else { return None };
         fs::metadata(t3threads_t3::runtime_file(path)).and_then(|file| file.modified()).ok()
-    }
-
-    /// The place's name in the database.
-    fn address(&self) -> String {
-        match &self.place {
-            Place::Home { path, .. } => path.to_string_lossy().into(),
-            Place::Url { origin, .. } => origin.clone(),
-        }
     }
 
     fn enter(&self, engine: &Engine, phase: Phase) {
@@ -146,12 +139,12 @@ impl Link {
     }
 
     async fn run(self: Arc<Self>, engine: Arc<Engine>) {
-        let address = self.address();
+        let address = self.place.address();
         if let Ok(Some(id)) = engine.store.read(move |db| store::mirror::machine_at(db, &address)).await {
             let known = engine.machine(&id).await.ok();
             self.state.lock().machine = known;
         }
-        let cap = if matches!(self.place, Place::Home { .. }) { LOCAL_BACKOFF } else { REMOTE_BACKOFF };
+        let cap = if self.place.is_on_this_computer() { LOCAL_BACKOFF } else { REMOTE_BACKOFF };
         let schedule = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(25))
             .with_max_delay(cap)
@@ -167,7 +160,7 @@ impl Link {
                 continue;
             };
             if logged.replace(error.clone()).as_ref() != Some(&error) || attempt.live_since.is_some() {
-                tracing::info!(place = self.address(), "not connected: {error}");
+                tracing::info!(place = self.place.address(), "not connected: {error}");
             }
             if attempt.live_since.is_some_and(|since| since.elapsed() > RETRY_GAP) {
                 delays = schedule.build();
@@ -204,7 +197,7 @@ impl Link {
         }
     }
 
-    /// Connects and stays connected. `Ok` means that another link has let go of the machine.
+    /// Connects and stays connected. `Ok` means that it is worth beginning again at once.
     async fn attempt(&self, engine: &Arc<Engine>, attempt: &mut Attempt) -> Result<()> {
         self.state.lock().announced = self.announced();
         attempt.token = engine.credentials.token(&self.place);
@@ -221,7 +214,7 @@ impl Link {
             (state.machine.replace(machine.clone()), state.phase.clone())
         };
         if previous.is_none_or(|previous| previous.id != machine.id) {
-            let (address, id) = (self.address(), machine.id.clone());
+            let (address, id) = (self.place.address(), machine.id.clone());
             if let Err(error) =
                 engine.store.write(move |db| store::mirror::save_place(db, &address, &id)).await
             {
@@ -240,8 +233,11 @@ impl Link {
             self.enter(engine, connecting());
         }
         let connection = Arc::new(sign_in::connect(engine, self, server, attempt.token.clone()).await?);
+        if engine.credentials.token(&self.place) != attempt.token {
+            return Ok(());
+        }
         let synchronized = || {
-            tracing::info!(place = self.address(), machine = machine.id, "connected");
+            tracing::info!(place = self.place.address(), machine = machine.id, "connected");
             attempt.live_since = Some(Instant::now());
             self.enter(engine, Phase::Attached);
         };

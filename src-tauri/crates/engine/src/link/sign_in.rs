@@ -5,7 +5,7 @@ use std::{convert::Infallible, path::Path, sync::Arc, time::Duration};
 use t3threads_api::{Code, Error, Result, config::Place};
 use t3threads_t3::{Cli, Connection, Server, Session};
 
-use super::Link;
+use super::{Link, Phase};
 use crate::{Engine, machine::LONGEST_WAIT};
 
 const RENEWAL_RETRY: Duration = Duration::from_secs(60 * 60);
@@ -35,7 +35,13 @@ pub async fn connect(
     token: Option<String>,
 ) -> Result<Connection> {
     if let Some(token) = token {
-        server.check(&token).await?.ok_or_else(|| token_refused(&link.place))?;
+        let accepted = server.check(&token).await?.is_some();
+        engine.credentials.settle_token(&link.place, &token, accepted);
+        if !accepted {
+            link.state.lock().refused = Some(token);
+            return Err(token_refused(&link.place));
+        }
+        link.state.lock().refused.take_if(|refused| *refused == token);
         return Connection::open(server, token).await;
     }
     if let Some(session) = engine.credentials.session(&server.environment_id) {
@@ -93,16 +99,17 @@ pub async fn keep_fresh(engine: &Arc<Engine>, link: &Link, connection: &Connecti
 
 /// Takes a caller's `tokenEnv` value. One that T3 refuses fails that caller alone, so that an old
 /// shell cannot cut off everyone else.
-pub async fn offer_token(engine: &Engine, link: &Link, token: &str, config: &Path) -> Result<()> {
+pub async fn offer_token(engine: &Engine, link: &Link, token: &str, config: &Path) {
     let previous = engine.credentials.token(&link.place);
-    if previous.as_deref() == Some(token) {
-        return Ok(());
+    if previous.as_deref() == Some(token) || link.refusal(token).is_some() {
+        return;
     }
     let live = link.machine().and_then(|machine| machine.live());
     if let Some(connection) = &live
         && let Ok(Ok(None)) = tokio::time::timeout(CHECK_DEADLINE, connection.server.check(token)).await
     {
-        return Err(token_refused(&link.place));
+        link.state.lock().refused = Some(token.into());
+        return;
     }
     engine.credentials.keep_token(&link.place, token, config);
     match live {
@@ -112,5 +119,14 @@ pub async fn offer_token(engine: &Engine, link: &Link, token: &str, config: &Pat
         }
         _ => link.retry_now(),
     }
-    Ok(())
+}
+
+impl Link {
+    /// Why a caller with this token may not use the machine, whoever else can.
+    pub fn refusal(&self, token: &str) -> Option<Error> {
+        let state = self.state.lock();
+        // While the link is down with this very token, each attempt asks T3 anew.
+        (state.refused.as_deref() == Some(token) && matches!(state.phase, Phase::Attached))
+            .then(|| token_refused(&self.place))
+    }
 }

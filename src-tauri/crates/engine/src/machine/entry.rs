@@ -94,6 +94,11 @@ impl Entry {
             && was_going
     }
 
+    /// Whether a turn is under way or about to begin, so that a message would steer it.
+    pub fn is_occupied(&self) -> bool {
+        self.state.status == Status::Running || self.is_unclear()
+    }
+
     pub fn is_behind(&self) -> bool {
         self.fetch.have < self.fetch.wanted
     }

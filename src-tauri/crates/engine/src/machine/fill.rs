@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::HashSet, convert::Infallible, sync::Arc, ti
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use t3threads_api::{Result, Time};
-use t3threads_t3::{Connection, Correction, Enough};
+use t3threads_t3::{Connection, Enough, History};
 use tokio::time::Instant;
 
 use super::{LONGEST_WAIT, Machine, entry::Entry};
@@ -28,7 +28,10 @@ struct Task {
 }
 
 enum Outcome {
-    Copied(Option<Correction>),
+    /// Whether the history changed what we remember of the thread.
+    Copied {
+        corrected: bool,
+    },
     NotServed,
 }
 
@@ -101,8 +104,18 @@ async fn copy(machine: &Arc<Machine>, connection: &Connection, task: &Task) -> R
     let tail = machine.store.read(move |db| Tail::read(db, key)).await?;
     let joins: Enough = &|newest| tail.join(newest).is_some();
     let history = connection.history(&task.id, (!tail.is_empty()).then_some(joins)).await?;
-    let outcome =
-        history.as_ref().map_or(Outcome::NotServed, |history| Outcome::Copied(history.correction.clone()));
+    // Set before the row is written, so that a crash cannot keep the revision and lose this.
+    let correct = |history: &History| {
+        let mut mirror = machine.mirror();
+        let Some(entry) = mirror.threads.get_mut(&task.id) else { return false };
+        let known = entry.memory.clone();
+        entry.memory.correction = history.correction.clone();
+        entry.memory.observe(&entry.row, false);
+        entry.memory != known
+    };
+    let outcome = history
+        .as_ref()
+        .map_or(Outcome::NotServed, |history| Outcome::Copied { corrected: correct(history) });
     let start =
         history.as_ref().filter(|history| !history.whole).and_then(|history| tail.join(&history.messages));
     let (owner, id, copied) = (machine.clone(), task.id.clone(), task.copied.clone());
@@ -127,13 +140,14 @@ fn finish(machine: &Machine, task: Task, outcome: Result<Outcome>, now: Time) {
         let Some(entry) = mirror.threads.get_mut(&task.id).filter(|entry| entry.key == task.key) else {
             return;
         };
-        let (was_unclear, known) = (entry.is_unclear(), entry.memory.clone());
+        let (was_unclear, corrected) = (
+            entry.is_unclear(),
+            !matches!(outcome, Ok(Outcome::Copied { corrected: false } | Outcome::NotServed)),
+        );
         let failures = entry.fetch.failure.take().map_or(0, |failure| failure.1);
         entry.fetch.not_before = status::is_busy(&entry.row).then(|| Instant::now() + RUNNING_PACE);
         match outcome {
-            Ok(Outcome::Copied(correction)) => {
-                entry.memory.correction = correction;
-                entry.memory.observe(&entry.row, false);
+            Ok(Outcome::Copied { .. }) => {
                 (entry.copied, entry.fetch.have) = (task.copied, task.wanted);
             }
             Ok(Outcome::NotServed) if entry.is_archived() => {
@@ -149,12 +163,11 @@ fn finish(machine: &Machine, task: Task, outcome: Result<Outcome>, now: Time) {
             }
         }
         entry.fetch.urgent &= entry.is_behind() && entry.fetch.failure.is_none();
-        if was_unclear || entry.memory != known {
+        if was_unclear || corrected {
             // Feeds have passed over the thread while it was unclear.
             if was_unclear {
                 mirror.announce(&task.id);
             }
-            mirror.unsaved.threads.insert(task.id);
             mirror.reassess(now);
         }
     });

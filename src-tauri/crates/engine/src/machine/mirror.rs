@@ -14,7 +14,7 @@ use t3threads_t3::{Project, ShellChange, ShellItem, Thread};
 use super::entry::{self, Entry};
 use crate::{
     changes::Changes,
-    status::{self, Clock, Subagents},
+    status::{self, Clock, Ties},
 };
 
 /// How long the id of a deleted thread is kept, and so how long an event cursor lasts.
@@ -43,6 +43,12 @@ pub struct Mirror {
     pub facts: Facts,
     pub threads: HashMap<String, Entry>,
     pub archive: Archive,
+    pub confirmations: Confirmations,
+    /// By thread: the watchers and messages of ours that will wake it.
+    pub wakers: HashMap<String, Vec<String>>,
+    /// The server's time at the last assessment.
+    pub assessed_at: Time,
+    server_started_at: Option<Time>,
     pub unsaved: Unsaved,
     /// When some thread's status may change by itself, by the server's clock.
     pub next_change: Option<Time>,
@@ -58,6 +64,15 @@ pub struct Archive {
     pub wanted: u64,
     pub have: u64,
     pub failure: Option<Error>,
+}
+
+/// Requests to catch up with the server, counted so that many can share one round trip.
+#[derive(Default)]
+pub struct Confirmations {
+    pub wanted: u64,
+    pub have: u64,
+    /// The request that follows our latest write. Answers wait for it.
+    pub owed: u64,
 }
 
 #[derive(Clone, Default)]
@@ -79,12 +94,27 @@ impl Mirror {
         let changed = numbers.max().unwrap_or(0);
         changes.reach(changed);
         let threads = entries.into_iter().map(|entry| (entry.row.id.clone(), entry)).collect();
-        let (archive, unsaved) = Default::default();
-        Self { facts, threads, archive, unsaved, next_change: None, changed, changes, new_key }
+        let (archive, confirmations, wakers, unsaved) = Default::default();
+        let assessed_at = facts.last_seen_at.unwrap_or_default();
+        Self {
+            facts,
+            threads,
+            archive,
+            confirmations,
+            wakers,
+            assessed_at,
+            server_started_at: None,
+            unsaved,
+            next_change: None,
+            changed,
+            changes,
+            new_key,
+        }
     }
 
     /// Prepares for a new stream, and gives the sequence to resume it from.
-    pub fn resume(&mut self, epoch: String) -> Option<u64> {
+    pub fn resume(&mut self, epoch: String, started_at: Option<Time>) -> Option<u64> {
+        self.server_started_at = started_at;
         self.facts.resumable &= self.facts.epoch == epoch;
         self.facts.epoch = epoch;
         self.archive.wanted += 1;
@@ -95,6 +125,17 @@ impl Mirror {
             .values()
             .any(|entry| entry.row.background_liveness.is_some() && entry.is_present(false));
         (self.facts.resumable && !background).then_some(self.facts.sequence)
+    }
+
+    /// Applies what a second stream gave. The first may have gone further meanwhile.
+    pub fn catch_up(&mut self, items: Vec<ShellItem>) {
+        for item in items {
+            match item {
+                ShellItem::Snapshot { sequence, .. } if sequence <= self.facts.sequence => {}
+                ShellItem::Snapshot { .. } | ShellItem::Change { .. } => drop(self.apply(item)),
+                ShellItem::Repositories(_) | ShellItem::Synchronized => {}
+            }
+        }
     }
 
     /// Says whether the mirror has now caught up with the server.
@@ -154,7 +195,6 @@ impl Mirror {
         let absent =
             self.threads.values().filter(|entry| !entry.is_archived() && !listed.contains(&entry.row.id));
         absent.map(|entry| entry.row.id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.doubt(id));
-        self.archive.wanted += 1;
         // Keys then rise in the order of the first fill, which appends to the database.
         threads.sort_by_key(|row| Reverse(row.updated_at));
         let first_sync = self.facts.last_seen_at.is_none();
@@ -238,27 +278,32 @@ impl Mirror {
 
     /// Works out every thread's state anew. Call it after any change.
     pub fn reassess(&mut self, now: Time) {
-        let mut subagents: HashMap<String, Subagents> = HashMap::new();
+        let mut ties: HashMap<String, Ties> = HashMap::new();
         for entry in self.threads.values().filter(|entry| entry.is_present(false)) {
             let row = &entry.row;
             if row.parent.is_some()
                 && (status::is_busy(row) || row.has_pending_approvals || row.has_pending_user_input)
             {
                 for ancestor in self.ancestors(row) {
-                    let folded = subagents.entry(ancestor.into()).or_default();
+                    let folded = ties.entry(ancestor.into()).or_default();
                     folded.approval |= row.has_pending_approvals;
                     folded.input |= row.has_pending_user_input;
                     folded.working |= status::is_busy(row) && !row.is_side_chat;
                 }
             }
         }
+        for id in self.wakers.keys() {
+            ties.entry(id.clone()).or_default().will_be_woken = true;
+        }
+        self.assessed_at = now;
         let mut clock = Clock::at(now);
+        clock.started_at = self.server_started_at;
         let mut news = Vec::new();
         for (id, entry) in self.threads.iter_mut().filter(|(_, entry)| !entry.is_unclear()) {
             let state = status::assess(
                 &entry.row,
                 &entry.memory,
-                subagents.get(id).copied().unwrap_or_default(),
+                ties.get(id).copied().unwrap_or_default(),
                 &mut clock,
             );
             if std::mem::replace(&mut entry.state, state) != state && !entry.is_archived() {
@@ -288,6 +333,22 @@ impl Mirror {
             .iter()
             .find(|project| project.id == row.project_id)
             .map(|project| project.title.clone())
+    }
+
+    /// Whether it is settled what state a thread is in, or that there is no such thread.
+    pub fn knows(&self, id: &str) -> bool {
+        let archive_known = self.archive.have == self.archive.wanted || self.archive.failure.is_some();
+        self.threads.get(id).map_or(archive_known, |entry| {
+            if entry.missing { self.archive.failure.is_some() } else { !entry.is_unclear() }
+        })
+    }
+
+    /// Whether the store is still to get this count of a thread's changes.
+    pub fn is_coming(&self, id: &str, wanted: u64) -> bool {
+        self.threads.get(id).is_some_and(|entry| {
+            let stuck = entry.fetch.failure.is_some() || (entry.missing && self.archive.failure.is_some());
+            entry.fetch.have < wanted && !stuck
+        })
     }
 
     /// Whether lists of threads can be given. Archived ones need T3's list of them.

@@ -1,15 +1,20 @@
 //! A machine: one T3 environment's mirror, and the work that keeps it current and stored.
 
+mod confirm;
 pub mod entry;
 mod fill;
 pub mod mirror;
 mod removals;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use parking_lot::{Mutex, MutexGuard};
 use t3threads_api::{Error, Result, Time};
-use t3threads_t3::Connection;
+use t3threads_t3::{Connection, ShellItem};
 use tokio::sync::watch;
 
 use self::{entry::Entry, mirror::Mirror};
@@ -33,6 +38,7 @@ pub struct Machine {
     /// Set while the stream is synchronised.
     connection: Mutex<Option<Arc<Connection>>>,
     save_failure: Mutex<Option<Error>>,
+    gates: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
     signal: watch::Sender<()>,
     changes: Arc<Changes>,
     store: Arc<Store>,
@@ -55,8 +61,8 @@ impl Machine {
         let new_key = Box::new(move || keys.new_thread_key());
         let mirror =
             Mutex::new(Mirror::new(facts.unwrap_or_default(), entries.collect(), changes.clone(), new_key));
-        let (driver, connection, save_failure, signal) = Default::default();
-        Ok(Self { id: id.into(), driver, mirror, connection, save_failure, signal, changes, store })
+        let (driver, connection, save_failure, gates, signal) = Default::default();
+        Ok(Self { id: id.into(), driver, mirror, connection, save_failure, gates, signal, changes, store })
     }
 
     pub fn mirror(&self) -> MutexGuard<'_, Mirror> {
@@ -84,6 +90,29 @@ impl Machine {
         self.connection().map(|connection| heard_at(&connection)).or(self.mirror().facts.last_seen_at)
     }
 
+    /// Changes what the threads' states depend on, and works them out anew.
+    pub fn revise<T>(&self, change: impl FnOnce(&mut Mirror) -> T) -> T {
+        // Offline, time stands still: a last known row must not turn silent.
+        let now = self.connection().map(|connection| connection.server.now());
+        self.update(|mirror| {
+            let outcome = change(mirror);
+            mirror.reassess(now.unwrap_or(mirror.assessed_at));
+            outcome
+        })
+    }
+
+    /// Held from checking a thread to writing to it, so that our own writes do not cross.
+    pub async fn gate(&self, thread: &str) -> tokio::sync::OwnedMutexGuard<()> {
+        let gate = {
+            let mut gates = self.gates.lock();
+            gates.retain(|_, gate| gate.strong_count() > 0);
+            let gate = gates.get(thread).and_then(Weak::upgrade).unwrap_or_default();
+            gates.insert(thread.into(), Arc::downgrade(&gate));
+            gate
+        };
+        gate.lock_owned().await
+    }
+
     pub fn save_failure(&self) -> Option<Error> {
         self.save_failure.lock().clone()
     }
@@ -96,10 +125,13 @@ impl Machine {
     ) -> Error {
         let _detach = Detach(self);
         let server = &connection.server;
-        let mut shell = connection.shell(self.mirror().resume(server.epoch()));
+        let mut shell = connection.shell(self.mirror().resume(server.epoch(), server.started_at));
         let mut next = async || {
             let items = shell.next().await?;
             Ok::<_, Error>(self.update(|mirror| {
+                // A snapshot says nothing of what became of archived threads.
+                mirror.archive.wanted +=
+                    u64::from(items.iter().any(|item| matches!(item, ShellItem::Snapshot { .. })));
                 let caught_up =
                     items.into_iter().fold(false, |caught_up, item| mirror.apply(item) | caught_up);
                 mirror.reassess(server.now());
@@ -132,6 +164,7 @@ impl Machine {
         tokio::select! {
             biased;
             error = stream => error,
+            error = confirm::run(self, connection) => error,
             never = fill::run(self, connection) => match never {},
             never = removals::run(self, connection) => match never {},
             never = self.keep_time(connection) => match never {},

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, convert::Infallible, time::Duration};
 
-use t3threads_api::Result;
+use t3threads_api::{Error, Result};
 use t3threads_t3::{Connection, Thread};
 
 use super::Machine;
@@ -29,8 +29,11 @@ pub async fn run(machine: &Machine, connection: &Connection) -> Infallible {
                 mirror.archive.failure = failure;
             });
         }
-        if failed || connection.is_closed() {
+        if connection.is_closed() {
             tokio::time::sleep(RETRY).await;
+        } else if failed {
+            let _ =
+                tokio::time::timeout(RETRY, machine.until(|mirror| mirror.archive.wanted != wanted)).await;
         }
     }
 }
@@ -54,11 +57,19 @@ async fn sort_out(machine: &Machine, connection: &Connection) -> Result<()> {
         unexplained.map(|entry| (entry.row.id.clone(), entry.fetch.wanted)).collect()
     });
 
-    let mut unserved = Vec::new();
+    let (mut unserved, mut outcome) = (Vec::new(), Ok(()));
     for (id, changes) in suspects {
-        let Some(history) = connection.history(&id, Some(&|_| true)).await? else {
-            unserved.push((id, changes));
-            continue;
+        // One thread that cannot be read must not keep the others from being sorted out.
+        let history = match connection.history(&id, Some(&|_| true)).await {
+            Ok(Some(history)) => history,
+            Ok(None) => {
+                unserved.push((id, changes));
+                continue;
+            }
+            Err(error) => {
+                outcome = Err(Error::new(error.code, format!("Thread {id}: {}", error.message)));
+                continue;
+            }
         };
         machine.update(|mirror| {
             if let Some(entry) = mirror.threads.get(&id).filter(|entry| entry.fetch.wanted == changes) {
@@ -67,7 +78,7 @@ async fn sort_out(machine: &Machine, connection: &Connection) -> Result<()> {
         });
     }
     if unserved.is_empty() {
-        return Ok(());
+        return outcome;
     }
     // Some servers answer alike for archived and deleted threads, and one may have been archived
     // since the first list.
@@ -82,5 +93,5 @@ async fn sort_out(machine: &Machine, connection: &Connection) -> Result<()> {
             }
         }
     });
-    Ok(())
+    outcome
 }

@@ -155,6 +155,12 @@ pub fn newest(
     Ok(found)
 }
 
+/// The agent's last message.
+pub fn reply(db: &Connection, thread: i64) -> Result<Option<String>> {
+    Ok(newest(db, thread, END, |message| message.role == "assistant" && !message.text.is_empty())?
+        .map(|message| message.text))
+}
+
 fn message(row: &Row) -> Result<Message> {
     Ok(Message {
         id: row.get(1)?,

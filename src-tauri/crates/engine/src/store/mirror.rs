@@ -52,7 +52,19 @@ pub fn save_thread(db: &Connection, key: i64, machine: &str, json: &str) -> Resu
 }
 
 pub fn purge_thread(db: &Connection, key: i64) -> Result<()> {
+    super::work::forget_texts(db, key)?;
     messages::remove_from(db, key, 0)?;
     db.execute("DELETE FROM histories WHERE thread = ?", [key])?;
     db.execute("DELETE FROM threads WHERE key = ?", [key]).map(drop)
+}
+
+pub fn event_view(db: &Connection, reader: &str) -> Result<Option<(String, i64)>> {
+    db.prepare_cached("SELECT machines, since FROM event_views WHERE reader = ?")?
+        .query_row([reader], |row| row.try_into())
+        .optional()
+}
+
+pub fn save_event_view(db: &Connection, reader: &str, machines: &str, since: i64) -> Result<()> {
+    db.execute("INSERT OR REPLACE INTO event_views VALUES (?, ?, ?)", params![reader, machines, since])
+        .map(drop)
 }

@@ -4,6 +4,7 @@ mod index;
 pub mod messages;
 pub mod mirror;
 pub mod search;
+pub mod work;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -23,7 +24,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use t3threads_api::{Code, Error, Result, paths};
 use tokio::sync::{Semaphore, oneshot};
 
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/001-mirror.sql"))];
+const MIGRATIONS: &[M] =
+    &[M::up(include_str!("migrations/001-mirror.sql")), M::up(include_str!("migrations/002-work.sql"))];
 const READERS: usize = 4;
 /// Indexing waits this long for more messages, because large batches cost far less.
 const INDEX_DELAY: Duration = Duration::from_secs(1);
@@ -41,7 +43,11 @@ type Work = Box<dyn FnOnce(&Connection) -> rusqlite::Result<()> + Send>;
 type Done = oneshot::Sender<Result<(), String>>;
 
 enum Job {
-    Write(Work, Done),
+    Write {
+        work: Work,
+        durable: bool,
+        done: Done,
+    },
     /// Empties the write-ahead log, which would otherwise keep deleted text.
     Scrub,
     Close(Done),
@@ -51,10 +57,20 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         // SQLite gives its side files the mode of this one.
         paths::open_private(path)?;
-        let failed = |error: rusqlite::Error| Error::state(path, error);
+        let failed = |error: rusqlite::Error| match error.sqlite_error_code() {
+            Some(rusqlite::ErrorCode::NotADatabase | rusqlite::ErrorCode::DatabaseCorrupt) => {
+                let message = format!(
+                    "{} is damaged: {error}. Move it aside, and t3threads copies your threads from T3 again. \
+                     Queued messages, watchers and archived threads that T3 no longer serves stay in the old file.",
+                    path.display()
+                );
+                Error::new(Code::StateUnusable, message)
+            }
+            _ => Error::state(path, error),
+        };
         let mut db = connect(path, OpenFlags::default()).map_err(failed)?;
         db.execute_batch(
-            "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+            "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;
              PRAGMA journal_size_limit = 1048576; PRAGMA secure_delete = ON;",
         )
         .map_err(failed)?;
@@ -66,6 +82,7 @@ impl Store {
             }
             error => Error::state(path, error),
         })?;
+        work::prune(&db).map_err(failed)?;
         let number = |sql| db.query_row(sql, [], |row| row.get::<_, i64>(0)).map_err(failed);
         let last_key = number("SELECT coalesce(max(key), 0) FROM threads")?.into();
         let oldest_cursor = number("SELECT oldest_cursor FROM events")? as u64;
@@ -78,6 +95,12 @@ impl Store {
         Ok(Self { path: path.into(), jobs, idle_readers, reader_slots, last_key, oldest_cursor })
     }
 
+    /// Reads on the calling thread, for the engine's start.
+    pub fn read_now<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let db = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        db.and_then(|db| work(&db)).map_err(|error| Error::state(&self.path, error))
+    }
+
     pub fn new_thread_key(&self) -> i64 {
         self.last_key.fetch_add(1, Relaxed) + 1
     }
@@ -87,7 +110,15 @@ impl Store {
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static,
     ) -> Result<()> {
-        self.submit(|done| Job::Write(Box::new(work), done)).await
+        self.submit(|done| Job::Write { work: Box::new(work), durable: false, done }).await
+    }
+
+    /// Like `write`, and the work survives a loss of power too.
+    pub async fn write_durably(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.submit(|done| Job::Write { work: Box::new(work), durable: true, done }).await
     }
 
     pub fn scrub(&self) {
@@ -160,9 +191,11 @@ fn write(mut db: Connection, queue: &mpsc::Receiver<Job>) {
             }
         }
         let (mut batch, mut replies, mut scrub, mut close) = (Vec::new(), Vec::new(), false, None);
+        let mut sync = false;
         for job in waiting.drain(..).chain(queue.try_iter()) {
             match job {
-                Job::Write(work, done) => {
+                Job::Write { work, durable, done } => {
+                    sync |= durable;
                     batch.push(work);
                     replies.push(done);
                 }
@@ -170,7 +203,7 @@ fn write(mut db: Connection, queue: &mpsc::Receiver<Job>) {
                 Job::Close(done) => close = Some(done),
             }
         }
-        let outcome = commit(&mut db, batch);
+        let outcome = commit(&mut db, batch, sync);
         if scrub && let Err(error) = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)") {
             tracing::warn!("cannot empty the write-ahead log: {error}");
         }
@@ -186,8 +219,9 @@ fn write(mut db: Connection, queue: &mpsc::Receiver<Job>) {
     }
 }
 
-fn commit(db: &mut Connection, batch: Vec<Work>) -> Result<(), String> {
+fn commit(db: &mut Connection, batch: Vec<Work>, sync: bool) -> Result<(), String> {
     let attempt = catch_unwind(AssertUnwindSafe(|| {
+        db.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
         let transaction = db.transaction()?;
         batch.into_iter().try_for_each(|work| work(&transaction))?;
         transaction.commit()

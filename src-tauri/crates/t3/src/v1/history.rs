@@ -59,7 +59,9 @@ fn decode(body: &str) -> Result<History> {
     let checkpoints: Vec<_> = json::values(thread.checkpoints).collect();
     let messages: Vec<_> = json::values(Some(thread.messages)).filter_map(|row| message(&row)).collect();
     let turn = thread.latest_turn.map(|turn| json::value(turn.get())).unwrap_or_default();
-    let correction = correction(&turn, &checkpoints, &messages, plan.as_ref());
+    let (requests, dead_requests) = requests(thread.activities.clone());
+    let correction =
+        correction(&turn, thread.activities.as_deref().unwrap_or_default(), &messages, plan.as_ref());
     Ok(History {
         messages,
         whole: page.is_none(),
@@ -68,7 +70,8 @@ fn decode(body: &str) -> Result<History> {
         checkpoints_from: 0,
         notes: Notes {
             sequence: snapshot_sequence.unwrap_or(0),
-            requests: open_requests(thread.activities),
+            requests,
+            dead_requests,
             plan: plan.and_then(|plan| Some(Plan { id: plan.text("id")?, text: plan.text("planMarkdown")? })),
             failure: None,
             checkpoints: checkpoints
@@ -80,28 +83,30 @@ fn decode(body: &str) -> Result<History> {
 }
 
 /// An interrupted turn is soon rewritten as completed, often within one update of the shell. What
-/// lasts is its checkpoint, which is captured with the status `missing`.
+/// lasts is the activity of its first checkpoint, which was captured with the status `missing`.
 fn correction(
     turn: &Value,
-    checkpoints: &[Value],
+    activities: &[&RawValue],
     messages: &[Message],
     plan: Option<&Value>,
 ) -> Option<Correction> {
     let turn_id = turn.text("turnId").filter(|_| turn["state"] == "completed")?;
-    // A placeholder made during the turn is `missing` too, but has no git reference.
-    let captured = |row: &&Value| {
-        row["turnId"] == *turn_id && row.str("checkpointRef").is_some_and(|name| name.starts_with("refs/"))
+    let mentioning = activities
+        .iter()
+        .filter(|row| row.get().contains("\"checkpoint.captured\"") && row.get().contains(&turn_id));
+    let mut captures = mentioning
+        .map(|row| json::value(row.get()))
+        .filter(|row| row["kind"] == "checkpoint.captured")
+        .peekable();
+    let truth = if captures.peek().is_some() {
+        captures.any(|capture| capture["payload"]["status"] == "missing").then_some(Truth::Interrupted)?
+    } else {
+        let last = messages.iter().rfind(|message| message.turn_id.as_ref() == Some(&turn_id));
+        let ended_with_words =
+            last.is_some_and(|last| Some(last.updated_at + LAST_WORDS) >= turn.time("completedAt"));
+        (!ended_with_words && plan.is_none()).then_some(Truth::Abrupt)?
     };
-    let truth = match checkpoints.iter().find(captured) {
-        Some(checkpoint) => (checkpoint["status"] == "missing").then_some(Truth::Interrupted)?,
-        None => {
-            let last = messages.iter().rfind(|message| message.turn_id.as_ref() == Some(&turn_id));
-            let ended_with_words =
-                last.is_some_and(|last| Some(last.updated_at + LAST_WORDS) >= turn.time("completedAt"));
-            (!ended_with_words && plan.is_none()).then_some(Truth::Abrupt)?
-        }
-    };
-    Some(Correction { turn_id, truth })
+    Some(Correction { turn_id: turn.text("turnId")?, truth })
 }
 
 fn message(row: &Value) -> Option<Message> {
@@ -114,8 +119,9 @@ fn message(row: &Value) -> Option<Message> {
     })
 }
 
-fn open_requests(activities: Rows) -> Vec<Request> {
-    let mut open: Vec<Request> = Vec::new();
+/// The requests that are open, and the ids of those whose answer found the agent gone.
+fn requests(activities: Rows) -> (Vec<Request>, Vec<String>) {
+    let (mut open, mut dead_ids): (Vec<Request>, Vec<String>) = Default::default();
     // Most activities are tool calls with large payloads, which need not be decoded.
     for activity in activities.into_iter().flatten().filter(|row| row.get().contains("\"requestId\"")) {
         let activity = json::value(activity.get());
@@ -129,8 +135,10 @@ fn open_requests(activities: Rows) -> Vec<Request> {
             other => {
                 let detail = payload.str("detail").unwrap_or_default().to_lowercase();
                 let dead = detail.contains("stale pending") || detail.contains("unknown pending");
-                if other.ends_with(".resolved") || (other.ends_with(".respond.failed") && dead) {
-                    open.retain(|request| request.id != id);
+                let dead = dead && other.ends_with(".respond.failed");
+                if dead || other.ends_with(".resolved") {
+                    let closed = open.extract_if(.., |request| request.id == id);
+                    dead_ids.extend(closed.filter(|_| dead).map(|request| request.id));
                 }
                 continue;
             }
@@ -144,5 +152,5 @@ fn open_requests(activities: Rows) -> Vec<Request> {
             ..Request::default()
         });
     }
-    open
+    (open, dead_ids)
 }

@@ -1,6 +1,8 @@
 //! Protocol 1. Its rows already have the shape of our model.
 
+pub mod delivery;
 mod history;
+pub mod orders;
 
 pub use history::history;
 use serde_json::Value;

@@ -131,6 +131,10 @@ fn notes(projection: &Projection) -> Notes {
     Notes {
         sequence: 0,
         requests: open_requests(projection),
+        dead_requests: json::values(projection.runtime_requests.clone())
+            .filter(is_dead)
+            .filter_map(|request| request.text("id"))
+            .collect(),
         plan: plan.and_then(|plan| Some(Plan { id: plan.text("id")?, text: plan.text("markdown")? })),
         failure: error.and_then(|row| row["item"]["failure"].text("message")),
         checkpoints: checkpoints(projection.checkpoints.clone()),
@@ -159,9 +163,16 @@ fn checkpoints(rows: Rows) -> Vec<Checkpoint> {
     json::values(rows).filter_map(|row| protocol::checkpoint(&row, TURN)).collect()
 }
 
+fn is_dead(request: &Value) -> bool {
+    request["status"] == "expired"
+        || (request["status"] == "pending" && request["responseCapability"]["type"] == "not_resumable")
+}
+
 fn open_requests(projection: &Projection) -> Vec<Request> {
     let pending: Vec<_> = json::values(projection.runtime_requests.clone())
-        .filter(|request| request["status"] == "pending" && request["kind"] != "auth_refresh")
+        .filter(|request| {
+            request["status"] == "pending" && request["kind"] != "auth_refresh" && !is_dead(request)
+        })
         .collect();
     if pending.is_empty() {
         return Vec::new();

@@ -1,6 +1,8 @@
 //! Protocol 2. A run is our turn, and a row's run status stands in for the session.
 
+pub mod delivery;
 mod history;
+pub mod orders;
 
 pub use history::history;
 use serde_json::Value;

@@ -51,3 +51,10 @@ CREATE TABLE unindexed (key INTEGER PRIMARY KEY) STRICT;
 -- Event cursors from before `oldest_cursor` cannot be resumed.
 CREATE TABLE events (oldest_cursor INTEGER NOT NULL) STRICT;
 INSERT INTO events VALUES (CAST(unixepoch('subsec') * 1000 AS INTEGER) * 1000 - 1000);
+
+-- For each kind of reader: its machines by name, and the cursor from which they have been those.
+CREATE TABLE event_views (
+    reader TEXT PRIMARY KEY,
+    machines TEXT NOT NULL,
+    since INTEGER NOT NULL
+) STRICT;

@@ -1,0 +1,312 @@
+//! `approve` and `respond`.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use t3threads_api::{
+    Code, Error, Result,
+    command::Handle,
+    commands::{Approve, Dispatched, Respond},
+    config::Power,
+    input::Text,
+    model::{Decision, Mode, Plan, Question, Request},
+    prompt, text,
+};
+use t3threads_t3::{Action, Notes, Outgoing, Thread};
+use tokio::time::timeout;
+
+use super::Call;
+use crate::{fleet::Fleet, lookup::Found, store::messages, work::sender::Sender};
+
+/// How long T3 may take to pass an answer on, before the receipt alone is given.
+const PASS_ON_PATIENCE: Duration = Duration::from_secs(5);
+
+fn gone(why: &str) -> Error {
+    Error::new(
+        Code::RequestNotFound,
+        format!("{why} Nothing was sent; `t3threads show` gives the thread as it is now."),
+    )
+}
+
+impl Handle<Approve> for Call {
+    async fn handle(&self, input: Approve) -> Result<Dispatched> {
+        let fleet = self.fleet().await?;
+        self.authorise(&fleet, Power::Approve).await?;
+        let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
+        let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
+        let has_plan = found.row()?.has_actionable_proposed_plan;
+        let plan = self.notes(&found, &found.id).await?.plan.filter(|_| has_plan && requests.is_empty());
+        if let Some(plan) =
+            plan.filter(|plan| input.request.as_deref().is_none_or(|typed| plan.id.contains(typed)))
+        {
+            if input.decision != Decision::Accept {
+                return Err(Error::invalid(
+                    "A plan can only be accepted. To change it, `send` the thread a message; to leave it, `dismiss` it.",
+                ));
+            }
+            return self.approve_plan(&fleet, &found, plan, input.dry_run).await;
+        }
+        let request = self.choose(&found, requests, input.request.as_ref(), false).await?;
+        if !request.decisions.is_empty() && !request.decisions.contains(&input.decision.to_string()) {
+            return Err(Error::invalid(format!(
+                "This request offers only {}.",
+                request.decisions.join(", ")
+            )));
+        }
+        self.answer(
+            &found,
+            &request,
+            Action::Decide { request: request.id.clone(), decision: input.decision },
+            input.dry_run,
+        )
+        .await
+    }
+}
+
+impl Handle<Respond> for Call {
+    async fn handle(&self, input: Respond) -> Result<Dispatched> {
+        let found = self.live_thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
+        let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
+        let request = self.choose(&found, requests, input.request.as_ref(), true).await?;
+        let answers = answers(&request.questions, input.answer.iter().map(|answer| &**answer))?;
+        self.answer(&found, &request, Action::Answer { request: request.id.clone(), answers }, input.dry_run)
+            .await
+    }
+}
+
+impl Call {
+    async fn notes(&self, found: &Found, thread: &str) -> Result<Notes> {
+        found.machine.copied(thread).await?;
+        let key = found.machine.mirror().threads.get(thread).map_or(0, |entry| entry.key);
+        self.engine.store.read(move |db| messages::notes(db, key)).await
+    }
+
+    async fn choose(
+        &self,
+        found: &Found,
+        mut open: Vec<Request>,
+        typed: Option<&Text>,
+        questions: bool,
+    ) -> Result<Request> {
+        let any_open = !open.is_empty();
+        let exact = typed.is_some_and(|typed| open.iter().any(|request| request.id == **typed));
+        open.retain(|request| {
+            typed
+                .is_none_or(|typed| if exact { request.id == **typed } else { request.id.contains(&**typed) })
+        });
+        match &open[..] {
+            [only] if only.is_questions() == questions => Ok(only.clone()),
+            [_] if questions => Err(Error::invalid(
+                "The thread wants an approval, not an answer. That is the user's to give, with `approve`.",
+            )),
+            [_] => Err(Error::invalid("The thread asks a question. Answer it with `respond`.")),
+            [] => {
+                let (row, notes) = (found.row()?, self.notes(found, &found.id).await?);
+                let flagged = (row.has_pending_approvals || row.has_pending_user_input) && !any_open;
+                let is_dead = |id: &String| typed.is_none_or(|typed| id.contains(&**typed));
+                Err(
+                    match flagged
+                        && notes
+                            .requests
+                            .iter()
+                            .map(|request| &request.id)
+                            .chain(&notes.dead_requests)
+                            .any(is_dead)
+                    {
+                        true if !crate::status::is_busy(&row) => gone(
+                            "The request is dead: its turn has ended. Send the thread a message to go on.",
+                        ),
+                        _ if typed.is_some() => {
+                            gone("That request has already been answered, or its turn has ended.")
+                        }
+                        _ => gone(
+                            "The thread has no open request: it has already been answered, or its turn has ended.",
+                        ),
+                    },
+                )
+            }
+            several => {
+                let about = |request: &Request| {
+                    request.detail.clone().or(request.questions.first().map(|first| first.question.clone()))
+                };
+                let shown = several.iter().map(|request| {
+                    format!("{} ({})", request.id, text::one_line(&about(request).unwrap_or_default(), 60))
+                });
+                let message = format!(
+                    "{} requests are open: {}. Name one with --request.",
+                    several.len(),
+                    shown.collect::<Vec<_>>().join(", ")
+                );
+                Err(Error::new(Code::AmbiguousRequest, message))
+            }
+        }
+    }
+
+    /// Sends an answer, and waits until T3 has passed it on.
+    pub(super) async fn answer(
+        &self,
+        found: &Found,
+        request: &Request,
+        action: Action,
+        dry_run: bool,
+    ) -> Result<Dispatched> {
+        let thread = request
+            .subagent
+            .as_ref()
+            .and_then(|reference| reference.split_once(':'))
+            .map_or(&*found.id, |(_, id)| id);
+        let answered = &self.engine.work.answered;
+        // Some servers accept a second answer, and fail on it later.
+        if !dry_run && !answered.lock().insert(request.id.clone()) {
+            return Err(gone("That request has already been answered."));
+        }
+        let receipt = self.order(found, thread, action, &request.id, dry_run).await;
+        if dry_run {
+            return receipt;
+        }
+        let passed_on = async {
+            loop {
+                found.machine.confirm().await?;
+                let changes = found.machine.mirror().threads.get(thread).map(|entry| entry.fetch.wanted);
+                let notes = self.notes(found, thread).await?;
+                if notes.requests.iter().all(|open| open.id != request.id) {
+                    return Ok::<_, Error>(!notes.dead_requests.contains(&request.id));
+                }
+                found
+                    .machine
+                    .until(|mirror| mirror.threads.get(thread).map(|entry| entry.fetch.wanted) != changes)
+                    .await?;
+            }
+        };
+        let alive = match &receipt {
+            Ok(_) => timeout(PASS_ON_PATIENCE, passed_on).await.ok().and_then(Result::ok),
+            Err(_) => Some(true),
+        };
+        if alive.is_some() {
+            answered.lock().remove(&request.id);
+        }
+        match alive {
+            Some(false) => Err(Error::new(
+                Code::RequestNotFound,
+                "The request is dead: the agent that asked is gone. Send the thread a message to go on.",
+            )),
+            _ => receipt,
+        }
+    }
+
+    async fn approve_plan(
+        &self,
+        fleet: &Fleet,
+        found: &Found,
+        plan: Plan,
+        dry_run: bool,
+    ) -> Result<Dispatched> {
+        let sender = if self.is_t3_agent(fleet).await { self.identify(fleet).await?.0 } else { Sender::User };
+        let _gate = found.machine.gate(&found.id).await;
+        found.confirm().await?;
+        let row = found.row()?;
+        if !row.has_actionable_proposed_plan
+            || found.machine.mirror().threads.get(&found.id).is_some_and(|entry| entry.is_occupied())
+        {
+            return Err(gone("The plan has already been acted on, or the thread is at work again."));
+        }
+        let compose = |prompt: &str| sender.compose(&found.address(), prompt);
+        let whole = Some(compose(&format!("Implement this plan:\n\n{}", plan.text)))
+            .filter(|text| prompt::check_length(text).is_ok());
+        let message = Outgoing {
+            id: self.id.clone(),
+            text: whole.unwrap_or_else(|| compose("Implement the plan that you proposed.")),
+        };
+        // A turn runs in the thread's stored mode, so that changes first.
+        self.order(found, &found.id, Action::SetMode(Mode::Default), "mode", dry_run).await?;
+        let to = Box::new(Thread { interaction_mode: Some("default".into()), ..Thread::clone(&row) });
+        self.order(
+            found,
+            &found.id,
+            Action::Message { message, to, steer: false, plan: Some(plan.id) },
+            "",
+            dry_run,
+        )
+        .await
+    }
+}
+
+/// Reads `ID=VALUE` pairs. An id can be a question's whole text, so it is matched, not split off.
+fn answers<'a>(questions: &[Question], typed: impl Iterator<Item = &'a str>) -> Result<Map<String, Value>> {
+    let ids = || questions.iter().map(|question| format!("{:?}", question.id)).collect::<Vec<_>>().join(", ");
+    let mut chosen: Vec<Vec<String>> = vec![Vec::new(); questions.len()];
+    for pair in typed {
+        let splits =
+            pair.match_indices('=').map(|(at, _)| (text::fold(pair[..at].trim()), pair[at + 1..].trim()));
+        let named = splits
+            .filter_map(|(id, value)| {
+                Some((questions.iter().position(|question| text::fold(question.id.trim()) == id)?, value))
+            })
+            .last();
+        let (index, value) = named
+            .or((questions.len() == 1 && !pair.contains('=')).then_some((0, pair)))
+            .filter(|(_, value)| !value.is_empty())
+            .ok_or_else(|| {
+                Error::invalid(format!("{pair:?} is not ID=VALUE for one of the questions: {}.", ids()))
+            })?;
+        let options = || questions[index].options.iter();
+        let option = options()
+            .find(|option| option.label == value)
+            .or_else(|| options().find(|option| text::fold(&option.label) == text::fold(value)));
+        chosen[index]
+            .push(option.map_or(value, |option| option.value.as_ref().unwrap_or(&option.label)).into());
+    }
+    let answer = |(question, values): (&Question, Vec<String>)| match &values[..] {
+        [] => Err(Error::invalid(format!(
+            "The question {:?} has no answer. Answer each of {}.",
+            question.id,
+            ids()
+        ))),
+        _ if question.multi_select => Ok((question.id.clone(), values.into())),
+        [only] => Ok((question.id.clone(), only.clone().into())),
+        _ => Err(Error::invalid(format!("The question {:?} takes one answer.", question.id))),
+    };
+    questions.iter().zip(chosen).map(answer).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use t3threads_api::model::Choice;
+
+    use super::*;
+
+    #[test]
+    fn answers_are_matched_to_questions_and_options() {
+        let option = |label: &str, value: Option<&str>| Choice {
+            label: label.into(),
+            description: None,
+            value: value.map(str::to_owned),
+        };
+        let question = |id: &str, options, multi_select| Question {
+            id: id.into(),
+            question: String::new(),
+            options,
+            multi_select,
+        };
+        let questions = [
+            question("Is a=b?", vec![option("Yes", Some("y"))], false),
+            question("targets", vec![option("iOS", None)], true),
+        ];
+        let read = |questions: &[Question], typed: &[&str]| {
+            answers(questions, typed.iter().copied()).map(Value::Object).map_err(|error| error.message)
+        };
+
+        let expected = json!({"Is a=b?": "y", "targets": ["iOS", "x=1"]});
+        assert_eq!(read(&questions, &["is a=b? = YES", "targets=ios", "Targets=x=1"]), Ok(expected));
+        assert_eq!(read(&questions[1..], &["ios"]), Ok(json!({"targets": ["iOS"]})));
+        for (typed, problem) in [
+            (&["targets=iOS"][..], "has no answer"),
+            (&["target=iOS"], "is not ID=VALUE"),
+            (&["targets="], "is not ID=VALUE"),
+            (&["targets=a", "Is a=b?=1", "Is a=b?=2"], "takes one answer"),
+        ] {
+            assert!(read(&questions, typed).unwrap_err().contains(problem), "{typed:?}");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! `inbox` and `dismiss`.
+
+use futures_util::future::try_join_all;
+use t3threads_api::{
+    Result,
+    command::Handle,
+    commands::{Dismiss, Dismissed, Inbox, InboxItem, InboxItems},
+    config::ALL,
+    model::Attention,
+};
+
+use super::{Call, rows};
+use crate::{
+    fleet::Reached,
+    lookup::{self, Found},
+    status,
+};
+
+impl Handle<Inbox> for Call {
+    async fn handle(&self, input: Inbox) -> Result<InboxItems> {
+        let scope = self.scope(input.env.as_deref().unwrap_or(ALL), input.project.as_ref(), false).await?;
+        let mut found = Vec::new();
+        for (reached, project) in &scope.machines {
+            match reached.live() {
+                Err(error) if !scope.all => return Err(error),
+                Err(_) => continue,
+                Ok(_) => {}
+            }
+            let mirror = reached.stored()?.mirror();
+            let covered = mirror.threads.values().filter(|entry| {
+                entry.is_listed(false) && project.as_ref().is_none_or(|id| *id == entry.row.project_id)
+            });
+            for (entry, attention) in covered.filter_map(|entry| Some((entry, entry.state.attention?))) {
+                let (row, thread) = (&entry.row, rows::compact(&reached.name, &mirror, entry));
+                let ended = entry
+                    .memory
+                    .turn(row)
+                    .and_then(|turn| turn.completed_at)
+                    .filter(|ended| Some(*ended) >= row.latest_user_message_at);
+                let since = ended
+                    .filter(|_| !matches!(attention, Attention::Approval | Attention::Input))
+                    .unwrap_or(row.updated_at);
+                let item = InboxItem {
+                    reference: thread.reference,
+                    title: thread.title,
+                    project: thread.project,
+                    attention,
+                    since,
+                    request: None,
+                    error: thread.error,
+                };
+                found.push((reached, row.id.clone(), item));
+            }
+        }
+        let with_request = async |(reached, id, mut item): (&Reached, String, InboxItem)| {
+            if item.attention <= Attention::Input {
+                let requests = self.open_requests(reached, reached.stored()?, &id).await?;
+                item.request = requests
+                    .into_iter()
+                    .find(|request| request.is_questions() == (item.attention == Attention::Input));
+                item.since = item.request.as_ref().map_or(item.since, |request| request.created_at);
+            }
+            Ok::<_, t3threads_api::Error>(item)
+        };
+        let mut items = try_join_all(found.into_iter().map(with_request)).await?;
+        items.sort_by(|a, b| (a.attention, a.since, &a.reference).cmp(&(b.attention, b.since, &b.reference)));
+        Ok(InboxItems { items, complete: scope.errors.is_empty(), errors: scope.errors })
+    }
+}
+
+impl Handle<Dismiss> for Call {
+    async fn handle(&self, input: Dismiss) -> Result<Dismissed> {
+        let Found { reached, machine, id } =
+            self.thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
+        let dismissed = machine.revise(|mirror| {
+            let entry = mirror.threads.get_mut(&id)?;
+            let attention = entry.state.attention?;
+            entry.memory.dismissed = Some((attention, status::occasion(&entry.row, attention)));
+            mirror.unsaved.threads.insert(id.clone());
+            Some(attention)
+        });
+        machine.save().await?;
+        Ok(Dismissed { reference: lookup::reference(&reached.name, &id), dismissed })
+    }
+}

@@ -1,0 +1,244 @@
+//! `start`.
+
+use std::collections::HashSet;
+
+use t3threads_api::{
+    Code, Error, Result,
+    command::Handle,
+    commands::{Checkout, Dispatched, ModelOption, Start},
+    config::LOCAL,
+    input::Text,
+    text,
+};
+use t3threads_t3::{Connection, GitCheckout, Launch, Model, Project, Workspace};
+
+use super::{Call, send};
+use crate::{
+    fleet::Reached,
+    git,
+    work::{
+        self,
+        address::Address,
+        parcel::{Delivery, Parcel},
+        sender::Sender,
+    },
+};
+
+/// What a command says about the model, on top of the one that is inherited or current.
+pub struct ModelChoice {
+    provider: Option<Text>,
+    model: Option<Text>,
+    options: Option<Vec<ModelOption>>,
+}
+
+impl ModelChoice {
+    pub fn new(
+        provider: Option<Text>,
+        model: Option<Text>,
+        options: Option<Vec<ModelOption>>,
+        json: Option<Text>,
+    ) -> Result<Self> {
+        if provider.is_some() && model.is_none() {
+            return Err(Error::new(Code::ModelRequired, "`provider` needs `model` too."));
+        }
+        let malformed =
+            |error| Error::invalid(format!("`modelOptionsJson` must be a list of {{id, value}}: {error}."));
+        let options = match (options, json) {
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("Give either `modelOptions` or `modelOptionsJson`, not both."));
+            }
+            (None, Some(json)) => Some(serde_json::from_str::<Vec<ModelOption>>(&json).map_err(malformed)?),
+            (options, None) => options,
+        };
+        let mut ids = HashSet::new();
+        let is_plain = |option: &ModelOption| {
+            option.value.is_string() || option.value.is_number() || option.value.is_boolean()
+        };
+        if let Some(bad) =
+            options.iter().flatten().find(|option| !ids.insert(&*option.id) || !is_plain(option))
+        {
+            return Err(Error::invalid(format!(
+                "The model option {:?} must come once, with a string, number or boolean.",
+                &*bad.id
+            )));
+        }
+        Ok(Self { provider, model, options })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.model.is_none() && self.options.is_none()
+    }
+
+    /// Options belong to their model, so another model starts without any.
+    pub fn apply(self, base: impl FnOnce() -> Result<Model>) -> Result<Model> {
+        let mut chosen = match (self.provider, self.model) {
+            (Some(provider), Some(model)) => {
+                Model { instance_id: provider.to_string(), model: model.to_string(), options: None }
+            }
+            (_, model) => match (base()?, model) {
+                (base, Some(model)) if base.model != *model => {
+                    Model { model: model.to_string(), options: None, ..base }
+                }
+                (base, _) => base,
+            },
+        };
+        if let Some(options) = self.options {
+            chosen.options = Some(Box::new(serde_json::json!(options)));
+        }
+        Ok(chosen)
+    }
+}
+
+impl Handle<Start> for Call {
+    async fn handle(&self, mut input: Start) -> Result<Dispatched> {
+        let prompt = send::prompt_of(input.prompt.take(), input.prompt_file.as_ref())?;
+        let choice = ModelChoice::new(
+            input.provider.take(),
+            input.model.take(),
+            input.model_options.take(),
+            input.model_options_json.take(),
+        )?;
+        if (input.from_origin || input.skip_setup) && input.checkout != Checkout::Worktree {
+            return Err(Error::invalid("`fromOrigin` and `skipSetup` go with checkout `worktree`."));
+        }
+        if input.worktree.is_some() != (input.checkout == Checkout::Existing) {
+            return Err(Error::invalid("Checkout `existing` and `worktree`, the folder, go together."));
+        }
+        let wait = self.waiting(input.wait, input.timeout_seconds, input.dry_run)?;
+        let fleet = self.fleet().await?;
+        let env = input.env.as_deref().unwrap_or(LOCAL);
+        fleet.named(env)?;
+        // The task carries no header. The sender is only the one to tell if it then fails to run.
+        let known = fleet.members.iter().find_map(|member| {
+            let id = self.caller.thread_id.as_ref().filter(|id| {
+                member.machine().is_some_and(|machine| machine.mirror().threads.contains_key(*id))
+            })?;
+            Some(Sender::Agent { address: Address::on(&member.name, &member.link, id), title: String::new() })
+        });
+        let request = input
+            .request_id
+            .as_ref()
+            .map_or(self.id.clone(), |id| format!("start {:?} {id}", self.caller.thread_id));
+        // A repeat needs no machine: it follows the first try, wherever that has got to.
+        if let Some(earlier) = self.earlier_try(&request).await?.filter(|earlier| {
+            !input.dry_run
+                && earlier.prompt == prompt
+                && earlier.status != t3threads_api::commands::MessageStatus::Accepted
+        }) {
+            return self.see_through(earlier.position, wait).await;
+        }
+
+        let scope = self.scope(env, Some(&input.project), false).await?;
+        let (reached, project_id) =
+            scope.machines.first().ok_or_else(|| Error::internal("a project has no machine"))?;
+        let (connection, machine) = (reached.live()?, reached.stored()?);
+        let project = machine
+            .mirror()
+            .facts
+            .projects
+            .iter()
+            .find(|project| Some(&project.id) == project_id.as_ref())
+            .cloned();
+        let project =
+            project.ok_or_else(|| Error::new(Code::ProjectNotFound, "The project has just been deleted."))?;
+        let inherits = choice.provider.is_none() || input.permission.is_none();
+        let settings = async { if inherits { connection.settings().await.map(Some) } else { Ok(None) } };
+        let (settings, (workspace, branch)) =
+            tokio::try_join!(settings, self.workspace(&input, reached, &connection, &project))?;
+        let settings = || settings.as_ref().ok_or_else(|| Error::internal("settings were not read"));
+        let first_line = || {
+            text::one_line(prompt.trim().lines().next().unwrap_or_default(), usize::MAX)
+                .chars()
+                .take(100)
+                .collect::<String>()
+        };
+        let launch = Launch {
+            title: input.title.as_ref().map_or_else(|| first_line().trim_end().to_owned(), Text::to_string),
+            permission: input.permission.map_or_else(|| settings()?.permission(&project), Ok)?,
+            model: choice.apply(|| settings()?.model(&project))?,
+            mode: input.mode,
+            project_id: project.id,
+            project_root: project.workspace_root,
+            branch,
+            workspace,
+        };
+        let to = Address::on(&reached.name, &reached.link, &work::new_id());
+        let parcel = Parcel {
+            launch: Some(launch),
+            ..Parcel::new(to, known.unwrap_or(Sender::User), &self.caller, Delivery::IfIdle, prompt)
+        };
+        // This also refuses what the server cannot do.
+        let preview =
+            send::dry_run(reached.context(machine), &connection, &parcel.to, &parcel.order(None, false))?;
+        if input.dry_run { Ok(preview) } else { self.post(parcel, request, wait).await }
+    }
+}
+
+impl Call {
+    /// Where the thread works, and on or from which branch.
+    async fn workspace(
+        &self,
+        input: &Start,
+        reached: &Reached,
+        connection: &Connection,
+        project: &Project,
+    ) -> Result<(Workspace, Option<String>)> {
+        let here = reached.link.place.is_on_this_computer();
+        let named = input.branch.as_ref().map(Text::to_string);
+        if named.as_ref().is_some_and(|branch| branch.starts_with('-')) {
+            return Err(Error::invalid("A branch's name cannot begin with a dash."));
+        }
+        let on_disk = |folder: &str| git::checkout(folder.as_ref()).filter(|_| here);
+        let checkout = async |folder: &str| -> Result<Option<GitCheckout>> {
+            match on_disk(folder) {
+                Some(found) => Ok(Some(found)),
+                None => connection
+                    .checkout(folder)
+                    .await
+                    .or_else(|error| if error.code == Code::RpcRejected { Ok(None) } else { Err(error) }),
+            }
+        };
+        let root = &project.workspace_root;
+        match (input.checkout, &input.worktree) {
+            (Checkout::Worktree, _) => {
+                // Some servers would fall back to the main checkout in a folder that is no repository.
+                let current = checkout(root).await?.ok_or_else(|| {
+                    Error::new(Code::WorktreeFailed, format!("{root} is not a git repository, so it has no worktrees. Use checkout `current`. Nothing was started."))
+                })?;
+                let base = named.or(current.branch).ok_or_else(|| {
+                    Error::new(
+                        Code::BranchRequired,
+                        format!("{root} has no branch checked out. Name the worktree's base with --branch."),
+                    )
+                })?;
+                Ok((
+                    Workspace::NewWorktree { from_origin: input.from_origin, skip_setup: input.skip_setup },
+                    Some(base),
+                ))
+            }
+            (_, Some(typed)) => {
+                if !here && !typed.starts_with('/') {
+                    return Err(Error::invalid(format!(
+                        "On {}, `worktree` must be a full path.",
+                        reached.name
+                    )));
+                }
+                let path = self.caller.resolve(typed)?;
+                let folder = path.to_string_lossy().into_owned();
+                // T3 does not look, and would run the agent elsewhere.
+                let found = if here && !path.is_dir() { None } else { checkout(&folder).await? };
+                let found = found.ok_or_else(|| {
+                    Error::new(
+                        Code::WorktreeFailed,
+                        format!(
+                            "There is no git worktree at {folder} on {}. Nothing was started.",
+                            reached.name
+                        ),
+                    )
+                })?;
+                Ok((Workspace::Existing(folder), found.branch.or(named)))
+            }
+            (_, None) => Ok((Workspace::Current, named.or_else(|| on_disk(root)?.branch))),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Catching up with T3 on demand. The stream can lag, and another client may have just written.
+
+use std::time::Duration;
+
+use t3threads_api::{Code, Error, Result};
+use t3threads_t3::{Connection, ShellItem};
+
+use super::{Machine, mirror::Mirror};
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+impl Machine {
+    /// Returns once the mirror shows everything that T3 had recorded before this call.
+    pub async fn confirm(&self) -> Result<()> {
+        let target = self.update(|mirror| {
+            mirror.confirmations.wanted += 1;
+            mirror.confirmations.wanted
+        });
+        self.until(|mirror| mirror.confirmations.have >= target).await
+    }
+
+    /// Call this after a write. Later answers then wait until they reflect it.
+    pub fn wrote(&self) {
+        self.update(|mirror| {
+            mirror.confirmations.wanted += 1;
+            mirror.confirmations.owed = mirror.confirmations.wanted;
+        });
+    }
+
+    /// Returns once the store has the thread as it stands now, or T3 has failed to give it.
+    pub async fn copied(&self, thread: &str) -> Result<()> {
+        let target = self.update(|mirror| {
+            let entry = mirror.threads.get_mut(thread)?;
+            entry.fetch.urgent |= entry.is_behind();
+            Some(entry.fetch.wanted)
+        });
+        self.until(|mirror| !mirror.is_coming(thread, target.unwrap_or(0))).await
+    }
+
+    /// Waits for a state of the mirror. Fails if the connection is lost first.
+    pub async fn until(&self, ready: impl Fn(&Mirror) -> bool) -> Result<()> {
+        let mut signal = self.signal.subscribe();
+        while !ready(&self.mirror()) {
+            if self.connection().is_none() {
+                return Err(Error::new(Code::ServerUnreachable, "The connection to T3 was lost. Try again."));
+            }
+            let _ = signal.changed().await;
+        }
+        Ok(())
+    }
+}
+
+/// A second, short subscription from our own sequence gives what we have yet to hear.
+pub async fn run(machine: &Machine, connection: &Connection) -> Error {
+    let mut signal = machine.signal.subscribe();
+    loop {
+        let (have, wanted, after) = {
+            let mirror = machine.mirror();
+            (
+                mirror.confirmations.have,
+                mirror.confirmations.wanted,
+                mirror.facts.resumable.then_some(mirror.facts.sequence),
+            )
+        };
+        if have == wanted {
+            let _ = signal.changed().await;
+            continue;
+        }
+        let items = match tokio::time::timeout(DEADLINE, missed(connection, after)).await {
+            Ok(Ok(items)) => items,
+            Ok(Err(error)) => return error,
+            Err(_) => {
+                return Error::new(
+                    Code::ServerUnreachable,
+                    "T3 stopped giving its list of threads. Restart T3.",
+                );
+            }
+        };
+        machine.revise(|mirror| {
+            mirror.catch_up(items);
+            mirror.confirmations.have = wanted;
+        });
+    }
+}
+
+async fn missed(connection: &Connection, after: Option<u64>) -> Result<Vec<ShellItem>> {
+    let mut shell = connection.shell(after);
+    let mut items = Vec::new();
+    while !items.iter().any(|item| matches!(item, ShellItem::Synchronized | ShellItem::Snapshot { .. })) {
+        items.extend(shell.next().await?);
+    }
+    Ok(items)
+}

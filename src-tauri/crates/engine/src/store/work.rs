@@ -1,0 +1,88 @@
+//! Stored messages and watchers.
+
+use std::time::Duration;
+
+use rusqlite::{Connection, Params, Result, params};
+use serde::de::DeserializeOwned;
+use t3threads_api::Time;
+
+use super::{json_column, to_json};
+use crate::work::{parcel::Parcel, watcher::Watcher};
+
+/// How long finished messages and watchers can be looked up.
+const KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+fn select<T: DeserializeOwned>(db: &Connection, sql: &str, arguments: impl Params) -> Result<Vec<T>> {
+    db.prepare_cached(sql)?
+        .query_map(arguments, |row| json_column(row, 0))?
+        .filter_map(Result::transpose)
+        .collect()
+}
+
+pub fn unfinished(db: &Connection) -> Result<(Vec<Parcel>, Vec<Watcher>, i64)> {
+    Ok((
+        select(db, "SELECT json FROM outbox WHERE finished_at IS NULL", [])?,
+        select(db, "SELECT json FROM watchers WHERE finished_at IS NULL", [])?,
+        db.query_row("SELECT coalesce(max(position), 0) FROM outbox", [], |row| row.get(0))?,
+    ))
+}
+
+pub fn parcel(db: &Connection, position: i64) -> Result<Option<Parcel>> {
+    Ok(select(db, "SELECT json FROM outbox WHERE position = ?", [position])?.pop())
+}
+
+pub fn parcels_for_request(db: &Connection, request: &str) -> Result<Vec<Parcel>> {
+    select(db, "SELECT json FROM outbox WHERE request = ?", [request])
+}
+
+/// Those whose id, or command id, begins with `prefix`.
+pub fn parcels(db: &Connection, prefix: &str) -> Result<Vec<Parcel>> {
+    let by_id = select(db, "SELECT json FROM outbox WHERE id >= ?1 AND id < ?1 || char(1114111)", [prefix])?;
+    if by_id.is_empty() {
+        select(db, "SELECT json FROM outbox WHERE instr(json ->> 'commandId', ?) = 1", [prefix])
+    } else {
+        Ok(by_id)
+    }
+}
+
+pub fn watchers(db: &Connection, prefix: &str) -> Result<Vec<Watcher>> {
+    select(db, "SELECT json FROM watchers WHERE id >= ?1 AND id < ?1 || char(1114111)", [prefix])
+}
+
+pub fn save_parcel(db: &Connection, parcel: &Parcel) -> Result<()> {
+    let finished_at = parcel.is_finished().then(|| Time::now().0);
+    db.prepare_cached("INSERT OR REPLACE INTO outbox VALUES (?, ?, ?, ?, ?, ?)")?
+        .execute(params![
+            parcel.position,
+            parcel.id,
+            parcel.request,
+            parcel.to.thread,
+            finished_at,
+            to_json(parcel)?
+        ])
+        .map(drop)
+}
+
+pub fn save_watcher(db: &Connection, watcher: &Watcher) -> Result<()> {
+    let finished_at = watcher.is_finished().then(|| Time::now().0);
+    db.prepare_cached("INSERT OR REPLACE INTO watchers VALUES (?, ?, ?)")?
+        .execute(params![watcher.id, finished_at, to_json(watcher)?])
+        .map(drop)
+}
+
+/// What was delivered to a thread is part of that thread, and goes when it is deleted.
+pub fn forget_texts(db: &Connection, thread: i64) -> Result<()> {
+    db.execute(
+        "UPDATE outbox SET json = json_remove(json, '$.prompt', '$.text', '$.launch')
+         WHERE thread_id = (SELECT json ->> '$.row.id' FROM threads WHERE key = ?)
+           AND finished_at IS NOT NULL AND json ->> 'status' = 'accepted'",
+        [thread],
+    )
+    .map(drop)
+}
+
+pub fn prune(db: &Connection) -> Result<()> {
+    let oldest = Time::now().0 - KEPT.as_millis() as i64;
+    db.execute("DELETE FROM outbox WHERE finished_at < ?", [oldest])?;
+    db.execute("DELETE FROM watchers WHERE finished_at < ?", [oldest]).map(drop)
+}

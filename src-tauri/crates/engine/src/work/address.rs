@@ -1,0 +1,133 @@
+//! How stored work names a thread, and finds its machine again later.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde::{Deserialize, Serialize};
+use t3threads_api::{Code, Error, caller::Caller};
+use t3threads_t3::Connection;
+
+use crate::{
+    Engine,
+    fleet::BY_ID,
+    link::{Health, Link},
+    lookup,
+    machine::Machine,
+};
+
+/// An editor can take the configuration away for a moment, so a machine must stay out of it this long.
+const REMOVAL_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Address {
+    /// The machine's name when the work was stored. It counts only while nothing else is known.
+    pub name: String,
+    /// The home or URL that the name stood for.
+    pub place: Option<String>,
+    /// Unset until the machine has answered once.
+    pub environment_id: Option<String>,
+    pub thread: String,
+}
+
+pub enum Location {
+    Live(Arc<Machine>, Arc<Connection>),
+    Connecting,
+    Down(Error),
+    /// It will not be reached unless the user does something.
+    Lost(Error),
+}
+
+impl Address {
+    pub fn on(name: &str, link: &Link, thread: &str) -> Self {
+        let environment_id = link.machine().map(|machine| machine.id.clone());
+        Self { name: name.into(), place: Some(link.place.address()), environment_id, thread: thread.into() }
+    }
+
+    pub fn reference(&self) -> String {
+        lookup::reference(&self.name, &self.thread)
+    }
+
+    pub fn same_machine(&self, other: &Self) -> bool {
+        match (&self.environment_id, &other.environment_id) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ if self.place.is_some() && other.place.is_some() => self.place == other.place,
+            _ => self.name == other.name,
+        }
+    }
+
+    pub fn same_thread(&self, other: &Self) -> bool {
+        self.thread == other.thread && self.same_machine(other)
+    }
+
+    /// The machine's name in every t3threads, if its id is known.
+    pub fn universal_name(&self) -> String {
+        self.environment_id.as_ref().map_or(self.name.clone(), |id| format!("{BY_ID}{id}"))
+    }
+
+    /// `surroundings` are those of the caller who asked for the work.
+    pub fn locate(&self, engine: &Arc<Engine>, surroundings: &Caller) -> Location {
+        let known = self.environment_id.as_ref().and_then(|id| engine.loaded(id));
+        if let Some((machine, connection)) =
+            known.and_then(|machine| machine.live().map(|live| (machine, live)))
+        {
+            return Location::Live(machine, connection);
+        }
+        let links = match engine.links(surroundings) {
+            Ok(links) => links,
+            Err(error) if error.code == Code::ConfigNotFound => return self.lost(engine, error),
+            Err(error) => return Location::Down(error),
+        };
+        let find = |fits: &dyn Fn(&str, &Link) -> bool| links.iter().find(|(name, link)| fits(name, link));
+        let link = find(&|_, link| {
+            link.machine().is_some_and(|machine| Some(&machine.id) == self.environment_id.as_ref())
+        })
+        .or_else(|| find(&|_, link| Some(link.place.address()) == self.place))
+        .or_else(|| find(&|name, _| name == self.name));
+        let found = link.map(|(_, link)| (link.health(), link.machine()));
+        let error = match found {
+            Some((Health::Live(connection), Some(machine))) if self.environment_id.is_none() => {
+                return Location::Live(machine, connection);
+            }
+            Some((Health::Live(_), machine))
+                if machine
+                    .as_ref()
+                    .is_some_and(|machine| Some(&machine.id) != self.environment_id.as_ref()) =>
+            {
+                Error::new(
+                    Code::EnvironmentMismatch,
+                    format!("{} is now another T3 than the one that has this thread.", self.name),
+                )
+            }
+            Some((health, _)) => {
+                return if let Health::Down(error) = health {
+                    Location::Down(error)
+                } else {
+                    Location::Connecting
+                };
+            }
+            None => Error::new(
+                Code::EnvironmentNotFound,
+                format!("The machine {} is no longer in config.json.", self.name),
+            ),
+        };
+        // It may have a new name and a new address, and not have answered there yet.
+        if links.iter().any(|(_, link)| matches!(link.health(), Health::Connecting(_))) {
+            return Location::Connecting;
+        }
+        self.lost(engine, error)
+    }
+
+    fn lost(&self, engine: &Engine, error: Error) -> Location {
+        let mut lost = engine.work.lost_since.lock();
+        let (since, last_asked) =
+            lost.entry(self.universal_name()).or_insert((Instant::now(), Instant::now()));
+        // Work asks every few seconds. After a longer gap, the machine was back in between.
+        if std::mem::replace(last_asked, Instant::now()).elapsed() > REMOVAL_GRACE * 2 {
+            *since = Instant::now();
+        }
+        if since.elapsed() < REMOVAL_GRACE { Location::Down(error) } else { Location::Lost(error) }
+    }
+}

@@ -1,0 +1,311 @@
+//! Takes one parcel to T3, once.
+//!
+//! The ids and the text are on disk before the first attempt, and every later attempt repeats them.
+//! T3 carries out a command id once, so a lost receipt or a crash cannot double a message.
+
+use std::{sync::Arc, time::Duration};
+
+use t3threads_api::{Code, Error, Result, commands::MessageStatus, prompt};
+use t3threads_t3::{Connection, Fate, Thread};
+use tokio::time::Instant;
+
+use super::{
+    address::{Address, Location},
+    follow::{self, Follower},
+    new_id, notice,
+    parcel::{Delivery, Parcel},
+    sender::Sender,
+};
+use crate::{
+    Engine,
+    machine::{Machine, mirror::Mirror},
+};
+
+/// A waiting parcel looks again this often, besides whenever anything changes.
+const RECHECK: Duration = Duration::from_secs(3);
+/// How long a turn that is just beginning or ending may refuse a steer, before the message is left
+/// to run after it.
+const STEER_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What a courier does next.
+pub enum Next {
+    Continue,
+    /// Until anything changes, for this reason.
+    Wait(&'static str),
+}
+
+pub struct Courier<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub position: i64,
+    /// Until when a steer is tried again.
+    steer_until: Instant,
+    /// Attempts in a row that failed for a reason that may pass.
+    setbacks: u32,
+    pub follower: Follower,
+}
+
+pub async fn carry(engine: &Arc<Engine>, position: i64) {
+    let mut signal = engine.changes.subscribe();
+    let steer_until = Instant::now() + STEER_PATIENCE;
+    let mut courier = Courier { engine, position, steer_until, setbacks: 0, follower: Follower::default() };
+    while let Some(parcel) = engine.work.parcel(position).filter(|parcel| !parcel.is_finished()) {
+        signal.mark_unchanged();
+        let next = match parcel.to.locate(engine, &parcel.surroundings) {
+            Location::Live(machine, connection) => courier.advance(&parcel, &machine, &connection).await,
+            Location::Connecting => Ok(Next::Wait("its machine to connect")),
+            Location::Down(error) if parcel.will_wake() || parcel.status != MessageStatus::Pending => {
+                courier.note(&parcel, Some(error));
+                Ok(Next::Wait("its machine to come back"))
+            }
+            // T3 has it, and there is no way left to follow it.
+            Location::Lost(_) if parcel.status == MessageStatus::Accepted => Ok(courier.finish()),
+            Location::Down(error) | Location::Lost(error) => Ok(courier.fail(error)),
+        };
+        match next {
+            Ok(Next::Continue) => {}
+            Ok(Next::Wait(reason)) => {
+                engine.work.waiting_for.lock().insert(position, reason.into());
+                let _ = tokio::time::timeout(RECHECK, signal.changed()).await;
+            }
+            Err(error)
+                if !parcel.will_wake()
+                    && parcel.status == MessageStatus::Pending
+                    && error.code == Code::StateUnusable =>
+            {
+                courier.fail(error);
+            }
+            Err(error) => {
+                courier.note(&parcel, Some(error));
+                courier.setbacks += 1;
+                tokio::time::sleep(Duration::from_millis(20 << courier.setbacks.min(8))).await;
+            }
+        }
+    }
+}
+
+/// Why a thread cannot take this message at all, or not now. `Ok` gives its row.
+pub fn admission(mirror: &Mirror, connection: &Connection, parcel: &Parcel) -> Result<Arc<Thread>> {
+    let reference = parcel.to.reference();
+    let entry = mirror
+        .threads
+        .get(&parcel.to.thread)
+        .filter(|entry| !entry.is_archived() && !entry.missing)
+        .ok_or_else(|| {
+            let archived = mirror.threads.get(&parcel.to.thread).is_some_and(|entry| entry.is_archived());
+            let what =
+                if archived { "is archived. Unarchive it first" } else { "has been archived or deleted" };
+            Error::new(Code::ThreadInactive, format!("{reference} {what}."))
+        })?;
+    let row = &entry.row;
+    let blocked = row.has_pending_approvals || (row.has_pending_user_input && !row.question_is_optional);
+    if entry.is_occupied() && !parcel.delivery.steers() {
+        let message = format!(
+            "{reference} is busy. Add --enqueue to deliver once it is idle, or leave out --no-steer."
+        );
+        return Err(Error::new(Code::ThreadBusy, message));
+    }
+    if entry.is_occupied() && blocked && !connection.server.can_steer_past_requests() {
+        let message = format!(
+            "{reference} is waiting for an answer, and a message now would hang it. Answer with `approve` or `respond`, \
+             stop it with `manage --action interrupt`, or add --enqueue to deliver once it is idle."
+        );
+        return Err(Error::new(Code::ThreadNeedsAnswer, message));
+    }
+    Ok(row.clone())
+}
+
+impl Courier<'_> {
+    pub fn fail(&self, error: Error) -> Next {
+        self.engine.edit(|ledger| ledger.fail(self.position, error));
+        Next::Continue
+    }
+
+    pub fn finish(&self) -> Next {
+        self.engine.edit(|ledger| ledger.start(self.position));
+        Next::Continue
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Parcel)) -> Next {
+        self.engine.edit(|ledger| ledger.change(self.position, change));
+        Next::Continue
+    }
+
+    /// Shows a passing error on the parcel, or clears it.
+    fn note(&self, parcel: &Parcel, error: Option<Error>) {
+        if parcel.error != error && parcel.status != MessageStatus::Accepted {
+            self.change(|parcel| parcel.error = error);
+        }
+    }
+
+    async fn advance(
+        &mut self,
+        parcel: &Parcel,
+        machine: &Arc<Machine>,
+        connection: &Connection,
+    ) -> Result<Next> {
+        if parcel.to.environment_id.is_none() {
+            return Ok(self.change(|parcel| parcel.to.environment_id = Some(machine.id.clone())));
+        }
+        if let Some(sender) = self.completed_sender(parcel) {
+            return Ok(self.change(|parcel| parcel.from = sender));
+        }
+        if parcel.status == MessageStatus::Accepted {
+            return self.follow(parcel, machine, connection).await;
+        }
+        if parcel.launch.is_some() {
+            return self.dispatch(parcel, machine, connection, None).await;
+        }
+        let _gate = machine.gate(&parcel.to.thread).await;
+        // If an earlier attempt arrived, the thread is busy with this very message.
+        if parcel.status == MessageStatus::Dispatching
+            && self.may_have_arrived(parcel, machine, connection).await?
+        {
+            let row = machine.mirror().threads.get(&parcel.to.thread).map(|entry| entry.row.clone());
+            return self.dispatch(parcel, machine, connection, row).await;
+        }
+        let check = || admission(&machine.mirror(), connection, parcel);
+        if let Some(reason) = check().err().and_then(|error| waits_out(parcel, &error)) {
+            self.note(parcel, None);
+            return Ok(Next::Wait(reason));
+        }
+        let text = async {
+            if parcel.notes.is_empty() {
+                parcel.compose()
+            } else {
+                notice::render(self.engine, &parcel.notes).await
+            }
+        };
+        // Another client may have written a moment ago.
+        let confirmed = async {
+            machine.confirm().await?;
+            machine.until(|mirror| mirror.knows(&parcel.to.thread)).await
+        };
+        let (text, confirmed) = tokio::join!(text, confirmed);
+        confirmed?;
+        match prompt::check_length(parcel.text.as_ref().unwrap_or(&text)).and_then(|()| check()) {
+            Ok(row) => {
+                self.dispatch(
+                    &Parcel { text: parcel.text.clone().or(Some(text)), ..parcel.clone() },
+                    machine,
+                    connection,
+                    Some(row),
+                )
+                .await
+            }
+            Err(error) => Ok(waits_out(parcel, &error).map_or_else(|| self.fail(error), Next::Wait)),
+        }
+    }
+
+    /// The sender with what was not known of it when the parcel was stored. It is not waited for.
+    fn completed_sender(&self, parcel: &Parcel) -> Option<Sender> {
+        let Sender::Agent { address, title } = &parcel.from else { return None };
+        if !title.is_empty() || parcel.text.is_some() || parcel.launch.is_some() {
+            return None;
+        }
+        let Location::Live(machine, _) = address.locate(self.engine, &parcel.surroundings) else {
+            return None;
+        };
+        let title = machine.mirror().threads.get(&address.thread)?.row.title.clone();
+        (!title.is_empty()).then(|| Sender::Agent {
+            address: Address { environment_id: Some(machine.id.clone()), ..address.clone() },
+            title,
+        })
+    }
+
+    async fn may_have_arrived(
+        &mut self,
+        parcel: &Parcel,
+        machine: &Machine,
+        connection: &Connection,
+    ) -> Result<bool> {
+        if !self.follower.is_due(&machine.mirror(), parcel) {
+            return Ok(false);
+        }
+        let fate = connection
+            .fate(&parcel.to.thread, &parcel.message_id)
+            .await
+            .inspect_err(|_| self.follower = Follower::default())?;
+        Ok(fate.is_some_and(|fate| fate != Fate::Absent))
+    }
+
+    async fn dispatch(
+        &mut self,
+        parcel: &Parcel,
+        machine: &Arc<Machine>,
+        connection: &Connection,
+        row: Option<Arc<Thread>>,
+    ) -> Result<Next> {
+        let steer = parcel.delivery.steers()
+            && (Instant::now() < self.steer_until || !connection.server.steers_by_naming_the_turn());
+        let order = parcel.order(row.as_deref(), steer);
+        let again = parcel.status == MessageStatus::Dispatching;
+        // Meanwhile it may have been cancelled, or a notice may have gained or lost a note.
+        let claimed = self.engine.edit(|ledger| {
+            ledger.parcels.get(&self.position).filter(|now| now.notes == parcel.notes)?;
+            ledger.change(self.position, |now| {
+                (now.status, now.text) =
+                    (MessageStatus::Dispatching, parcel.text.clone().or_else(|| Some(parcel.compose())))
+            })
+        });
+        if claimed.is_none() {
+            return Ok(Next::Continue);
+        }
+        self.engine.commit().await?;
+        self.follower = Follower::default();
+        let outcome = if again {
+            connection.dispatch_again(&order).await
+        } else {
+            connection.dispatch(&order).await.map(Some)
+        };
+        machine.wrote();
+        let error = match outcome {
+            Ok(Some(sequence)) => {
+                self.engine.edit(|ledger| ledger.accept(self.position, sequence));
+                return Ok(Next::Continue);
+            }
+            Ok(None) => {
+                return Ok(self.change(|parcel| {
+                    (parcel.to.thread, parcel.command_id, parcel.message_id) = (new_id(), new_id(), new_id());
+                    parcel.status = MessageStatus::Pending;
+                }));
+            }
+            Err(error) if !is_refusal(&error, connection, again) => return Err(error),
+            Err(error) => error,
+        };
+        let aimed = steer
+            && connection.server.steers_by_naming_the_turn()
+            && (again || row.as_deref().is_some_and(Thread::has_active_turn));
+        if error.code == Code::RpcRejected && aimed {
+            // A refused id stays refused.
+            self.change(|parcel| (parcel.command_id, parcel.status) = (new_id(), MessageStatus::Pending));
+            tokio::time::sleep(Duration::from_millis(150)).await;
+            return Ok(Next::Continue);
+        }
+        Ok(self.fail(if parcel.launch.is_some() {
+            follow::failed_launch(parcel, machine, connection, error).await
+        } else {
+            error
+        }))
+    }
+}
+
+/// Whether T3 has said no. A fault of its own may have come after the deed, so that is asked twice.
+pub fn is_refusal(error: &Error, connection: &Connection, asked_before: bool) -> bool {
+    match error.code {
+        Code::RpcRejected | Code::UnsupportedServer | Code::ThreadIdle => true,
+        Code::RpcError => asked_before && !connection.is_closed(),
+        Code::AuthFailed => !connection.is_closed(),
+        _ => false,
+    }
+}
+
+/// What a parcel waits for, if it waits out this objection instead of failing.
+fn waits_out(parcel: &Parcel, objection: &Error) -> Option<&'static str> {
+    // An earlier attempt may still arrive, so its sender cannot be told that nothing was sent.
+    let patient = parcel.delivery.is_queued() || (parcel.delivery == Delivery::IfIdle && parcel.left_unknown);
+    match objection.code {
+        Code::ThreadBusy if patient => Some("the thread's turn to end"),
+        Code::ThreadNeedsAnswer if patient => Some("the thread's request to be answered"),
+        _ => None,
+    }
+}

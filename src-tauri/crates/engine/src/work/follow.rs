@@ -1,0 +1,185 @@
+//! Follows an accepted message until it starts or joins a turn. T3 can still hold, cancel or drop it.
+
+use std::{sync::Arc, time::Duration};
+
+use t3threads_api::{Code, Error, Result, Time, model::Status};
+use t3threads_t3::{Action, Connection, Fate, Order, Workspace};
+use tokio::time::Instant;
+
+use super::{
+    courier::{Courier, Next},
+    new_id,
+    parcel::Parcel,
+};
+use crate::{
+    machine::{Machine, mirror::Mirror},
+    status::{self, START_WINDOW},
+};
+
+/// How often a thread that shows no change is read all the same. Its row hides some failures.
+const REREAD: Duration = Duration::from_secs(5);
+
+/// Decides when a thread is worth reading again.
+#[derive(Default)]
+pub struct Follower {
+    last: Option<(String, Instant)>,
+}
+
+impl Follower {
+    pub fn is_due(&mut self, mirror: &Mirror, parcel: &Parcel) -> bool {
+        let row = mirror.threads.get(&parcel.to.thread).map(|entry| &entry.row);
+        let busy = row.is_some_and(|row| status::is_busy(row));
+        let shown = row.map(|row| {
+            let turn = row.latest_turn.as_ref().map(|turn| (&turn.turn_id, &turn.state, turn.started_at));
+            let session = row.session.as_ref().map(|session| (&session.status, &session.active_turn_id));
+            (turn, session, &row.worktree_path, row.archived_at, (!busy).then_some(row.updated_at))
+        });
+        let shown = format!("{shown:?}");
+        let due =
+            self.last.as_ref().is_none_or(|(last, at)| *last != shown || (!busy && at.elapsed() > REREAD));
+        if due {
+            self.last = Some((shown, Instant::now()));
+        }
+        due
+    }
+}
+
+fn not_run(what: impl std::fmt::Display) -> Error {
+    Error::new(Code::MessageNotRun, format!("T3 accepted it, but {what}"))
+}
+
+impl Courier<'_> {
+    pub async fn follow(
+        &mut self,
+        parcel: &Parcel,
+        machine: &Arc<Machine>,
+        connection: &Connection,
+    ) -> Result<Next> {
+        const WAITING: Next = Next::Wait("T3 to start it");
+        let thread = &parcel.to.thread;
+        let owed = machine.mirror().confirmations.owed;
+        machine.until(|mirror| mirror.confirmations.have >= owed).await?;
+        let has_worktree =
+            || machine.mirror().threads.get(thread).is_some_and(|entry| entry.row.worktree_path.is_some());
+        if !parcel.is_answered() && has_worktree() {
+            return Ok(self.change(|parcel| parcel.has_worktree = true));
+        }
+        if !self.follower.is_due(&machine.mirror(), parcel) {
+            return Ok(WAITING);
+        }
+        let fate = connection
+            .fate(thread, &parcel.message_id)
+            .await
+            .inspect_err(|_| self.follower = Follower::default())?;
+        if fate != Some(Fate::Pending) {
+            // The thread must read as running before this parcel stops holding it.
+            machine.confirm().await.inspect_err(|_| self.follower = Follower::default())?;
+            if !parcel.is_answered() && has_worktree() {
+                self.change(|parcel| parcel.has_worktree = true);
+            }
+        }
+        let dropped = fate == Some(Fate::Cancelled);
+        let error = match fate {
+            Some(Fate::Started) if !parcel.is_answered() && !has_worktree() => Error::new(
+                Code::WorktreeFailed,
+                "T3 began the task without a worktree, so t3threads stopped it.",
+            ),
+            // A message that is gone from a thread that T3 still serves was run and then reverted.
+            Some(Fate::Started | Fate::Absent) => return Ok(self.finish()),
+            Some(Fate::Pending) => {
+                let occupied = machine
+                    .mirror()
+                    .threads
+                    .get(thread)
+                    .is_some_and(|entry| entry.state.status == Status::Running);
+                if occupied || parcel.accepted_at.is_some_and(|at| Time::now().since(at) < START_WINDOW) {
+                    return Ok(WAITING);
+                }
+                let error =
+                    not_run("has not started it in two minutes. Read the thread before you send it again.");
+                self.engine.edit(|ledger| ledger.resend_or_fail(self.position, error));
+                return Ok(Next::Continue);
+            }
+            Some(Fate::Held) => {
+                not_run("holds it in the thread's queue. It runs only if someone resumes that queue in T3.")
+            }
+            Some(Fate::Cancelled) => {
+                not_run("cancelled it before it ran. Send it again if it still matters.")
+            }
+            Some(Fate::Failed(reason)) => not_run(format_args!("could not start it: {reason}")),
+            None if self.ran_before_it_left(parcel, machine) => return Ok(self.finish()),
+            None => Error::new(
+                Code::ThreadInactive,
+                "T3 accepted it, but the thread was archived or deleted before it was seen to run.",
+            ),
+        };
+        if parcel.launch.is_some() && !parcel.is_answered() && !has_worktree() {
+            return Ok(self.fail(failed_launch(parcel, machine, connection, error).await));
+        }
+        self.engine.edit(|ledger| {
+            if dropped {
+                ledger.resend_or_fail(self.position, error)
+            } else {
+                ledger.fail(self.position, error)
+            }
+        });
+        Ok(Next::Continue)
+    }
+
+    /// For a thread that T3 no longer serves: whether its last row shows a turn that took the message up.
+    fn ran_before_it_left(&self, parcel: &Parcel, machine: &Machine) -> bool {
+        let mirror = machine.mirror();
+        mirror
+            .threads
+            .get(&parcel.to.thread)
+            .is_some_and(|entry| entry.row.latest_turn.is_some() && !entry.row.message_not_started)
+    }
+}
+
+/// Archives what a failed launch left, since a later message to it would run in the main checkout,
+/// and adds to the error what that was.
+pub async fn failed_launch(
+    parcel: &Parcel,
+    machine: &Machine,
+    connection: &Connection,
+    mut error: Error,
+) -> Error {
+    let thread = &parcel.to.thread;
+    let left = match machine.confirm().await {
+        Err(_) => {
+            format!("The thread {} may have been left behind; do not message it.", parcel.to.reference())
+        }
+        Ok(()) if !machine.mirror().threads.get(thread).is_some_and(|entry| entry.is_present(false)) => {
+            "No thread was left behind.".into()
+        }
+        Ok(()) => {
+            let order = Order {
+                command_id: new_id(),
+                thread_id: thread.clone(),
+                created_at: Time::now(),
+                action: Action::Archive,
+            };
+            let archived = connection.dispatch(&order).await.is_ok();
+            machine.wrote();
+            let fate =
+                if archived { "and has been archived" } else { "without a worktree; do not message it" };
+            error = error.with("leftBehind", parcel.to.reference());
+            format!("The thread {} was left behind, {fate}.", parcel.to.reference())
+        }
+    };
+    if let Some(launch) =
+        parcel.launch.as_ref().filter(|launch| matches!(launch.workspace, Workspace::NewWorktree { .. }))
+    {
+        let base = launch.branch.as_deref().unwrap_or_default();
+        error.message = format!(
+            "No worktree could be made from {base}; check that the branch exists on {}. {}",
+            parcel.to.name, error.message
+        );
+        // Scripts know a refusal by its own code.
+        if error.code != Code::RpcRejected {
+            error.code = Code::WorktreeFailed;
+        }
+    }
+    error.message += &format!(" {left}");
+    error
+}

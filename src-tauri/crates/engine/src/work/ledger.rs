@@ -1,0 +1,260 @@
+//! Unfinished messages and watchers, and the rules by which they change. It does no I/O.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use t3threads_api::{
+    Error, Time,
+    caller::Caller,
+    commands::{MessageStatus, WatcherStatus},
+    prompt, text,
+};
+
+use super::{
+    address::Address,
+    new_id,
+    notice::{Note, Occasion},
+    parcel::{Delivery, Parcel},
+    sender::Sender,
+    watcher::Watcher,
+};
+
+/// How often a notice that T3 dropped is sent anew. Nobody else could be told of its loss.
+const RESENDS: u32 = 5;
+
+/// A finished record stays until it has been saved.
+#[derive(Default)]
+pub struct Ledger {
+    pub parcels: BTreeMap<i64, Arc<Parcel>>,
+    pub watchers: BTreeMap<String, Arc<Watcher>>,
+    pub last_position: i64,
+    /// What has changed since it was saved. A record is saved if the store has this very copy.
+    pub unsaved_parcels: HashMap<i64, Arc<Parcel>>,
+    pub unsaved_watchers: HashMap<String, Arc<Watcher>>,
+}
+
+impl Ledger {
+    pub fn add(&mut self, parcel: Parcel) -> i64 {
+        self.last_position += 1;
+        self.put(Parcel { position: self.last_position, ..parcel });
+        self.last_position
+    }
+
+    fn put(&mut self, parcel: Parcel) {
+        let parcel = Arc::new(parcel);
+        self.unsaved_parcels.insert(parcel.position, parcel.clone());
+        self.parcels.insert(parcel.position, parcel);
+    }
+
+    pub fn put_watcher(&mut self, watcher: Watcher) {
+        let watcher = Arc::new(watcher);
+        self.unsaved_watchers.insert(watcher.id.clone(), watcher.clone());
+        self.watchers.insert(watcher.id.clone(), watcher);
+    }
+
+    /// Changes a parcel that is not finished, and gives it as it then is.
+    pub fn change(&mut self, position: i64, change: impl FnOnce(&mut Parcel)) -> Option<Parcel> {
+        let mut parcel = Parcel::clone(self.parcels.get(&position).filter(|parcel| !parcel.is_finished())?);
+        change(&mut parcel);
+        // A notice quotes other threads, which may be deleted later.
+        if parcel.is_finished() && parcel.from == Sender::Ourselves {
+            parcel.text = None;
+        }
+        self.put(parcel.clone());
+        Some(parcel)
+    }
+
+    /// Like `change`, for a watcher.
+    pub fn change_watcher(&mut self, id: &str, change: impl FnOnce(&mut Watcher)) -> Option<Watcher> {
+        let mut watcher = Watcher::clone(self.watchers.get(id).filter(|watcher| !watcher.is_finished())?);
+        change(&mut watcher);
+        self.put_watcher(watcher.clone());
+        Some(watcher)
+    }
+
+    /// Changes the watchers that a parcel wakes its thread for.
+    fn change_fired(&mut self, parcel: &Parcel, change: impl Fn(&mut Watcher)) {
+        for id in
+            parcel.notes.iter().filter(|note| note.occasion == Occasion::Fired).flat_map(|note| &note.watcher)
+        {
+            self.change_watcher(id, &change);
+        }
+    }
+
+    pub fn accept(&mut self, position: i64, sequence: u64) {
+        self.change(position, |parcel| {
+            (parcel.status, parcel.accepted_at) = (MessageStatus::Accepted, Some(Time::now()));
+            (parcel.sequence, parcel.error) = (sequence, None);
+        });
+    }
+
+    pub fn start(&mut self, position: i64) {
+        let Some(parcel) = self.change(position, |parcel| (parcel.started, parcel.error) = (true, None))
+        else {
+            return;
+        };
+        self.change_fired(&parcel, |watcher| {
+            (watcher.status, watcher.delivered_at) = (WatcherStatus::Delivered, parcel.accepted_at);
+            watcher.notification_command_id = Some(parcel.command_id.clone());
+        });
+    }
+
+    /// For a message that T3 accepted and then dropped before the agent saw it.
+    pub fn resend_or_fail(&mut self, position: i64, error: Error) {
+        if !self
+            .parcels
+            .get(&position)
+            .is_some_and(|parcel| parcel.from == Sender::Ourselves && parcel.resent < RESENDS)
+        {
+            return self.fail(position, error);
+        }
+        self.change(position, |parcel| {
+            (parcel.command_id, parcel.message_id) = (new_id(), new_id());
+            (parcel.status, parcel.accepted_at, parcel.resent) =
+                (MessageStatus::Pending, None, parcel.resent + 1);
+        });
+    }
+
+    /// Ends a parcel, and tells its sender unless a command that still waits will.
+    pub fn fail(&mut self, position: i64, error: Error) {
+        let Some(answered) =
+            self.parcels.get(&position).map(|parcel| parcel.will_wake() || parcel.is_answered())
+        else {
+            return;
+        };
+        let failed = |parcel: &mut Parcel| {
+            (parcel.status, parcel.error) = (MessageStatus::Failed, Some(error.clone()))
+        };
+        let Some(parcel) = self.change(position, failed) else { return };
+        self.change_fired(&parcel, |watcher| {
+            (watcher.status, watcher.failure) = (WatcherStatus::Failed, Some(error.on(&parcel.to.name)))
+        });
+        if let Some(sender) = parcel.from.address().filter(|_| answered) {
+            let heading = format!(
+                "[t3threads message {} failed]\nYour message to {} did not run ({}): {}\nIt began: {}",
+                parcel.id,
+                parcel.to.reference(),
+                error.code,
+                text::one_line(&error.message, 600),
+                serde_json::json!(text::one_line(&parcel.prompt, 120)),
+            );
+            self.tell(sender, &parcel.surroundings, Note { heading, ..Note::default() });
+        }
+    }
+
+    /// Adds a note to the notice that is waiting for a thread, or queues a new one.
+    pub fn tell(&mut self, to: &Address, surroundings: &Caller, note: Note) {
+        let has_room = |parcel: &Parcel| {
+            parcel.notes.iter().chain([&note]).map(Note::bare_length).sum::<usize>() < prompt::LIMIT - 1_000
+        };
+        let waiting = self.open_notices().find(|parcel| parcel.to.same_thread(to) && has_room(parcel));
+        match waiting.map(|parcel| parcel.position) {
+            Some(position) => drop(self.change(position, |parcel| parcel.notes.push(note))),
+            None => {
+                let notice =
+                    Parcel::new(to.clone(), Sender::Ourselves, surroundings, Delivery::Queued, String::new());
+                self.add(Parcel { notes: vec![note], ..notice });
+            }
+        }
+    }
+
+    /// The notices whose text has not been fixed yet.
+    fn open_notices(&self) -> impl Iterator<Item = &Arc<Parcel>> {
+        self.parcels.values().filter(|parcel| {
+            parcel.status == MessageStatus::Pending && parcel.text.is_none() && !parcel.notes.is_empty()
+        })
+    }
+
+    /// Takes back a watcher's notes that have not been sent. Says whether there were any.
+    pub fn withdraw(&mut self, watcher: &str) -> bool {
+        let is_its = |note: &Note| note.watcher.as_deref() == Some(watcher);
+        let holding: Vec<_> = self
+            .open_notices()
+            .filter(|parcel| parcel.notes.iter().any(is_its))
+            .map(|parcel| parcel.position)
+            .collect();
+        for &position in &holding {
+            self.change(position, |parcel| {
+                parcel.notes.retain(|note| !is_its(note));
+                if parcel.notes.is_empty() {
+                    parcel.status = MessageStatus::Cancelled;
+                }
+            });
+        }
+        !holding.is_empty()
+    }
+
+    /// The parcels to work on now: each that is sent at once, and the oldest queued for each thread.
+    pub fn due(&self) -> Vec<i64> {
+        let mut taken: HashMap<&str, Vec<&Address>> = HashMap::new();
+        let due = self.parcels.values().filter(|parcel| !parcel.is_finished()).filter(|parcel| {
+            if !parcel.delivery.is_queued() {
+                return true;
+            }
+            let ahead = taken.entry(&parcel.to.thread).or_default();
+            let first = !ahead.iter().any(|other| other.same_machine(&parcel.to));
+            ahead.extend(first.then_some(&parcel.to));
+            first
+        });
+        due.map(|parcel| parcel.position).collect()
+    }
+
+    pub fn is_behind_another(&self, parcel: &Parcel) -> bool {
+        let is_ahead = |other: &Arc<Parcel>| {
+            other.delivery.is_queued() && !other.is_finished() && other.to.same_thread(&parcel.to)
+        };
+        parcel.delivery.is_queued() && self.parcels.range(..parcel.position).any(|(_, other)| is_ahead(other))
+    }
+
+    /// By machine and thread: what of ours will wake it.
+    pub fn wakers(&self) -> HashMap<&str, HashMap<String, Vec<String>>> {
+        let watchers =
+            self.watchers.values().filter(|watcher| watcher.awaits_completion() && !watcher.is_stranded());
+        let watchers = watchers.filter_map(|watcher| Some((watcher.caller.as_ref()?, Some(&watcher.id))));
+        let parcels =
+            self.parcels.values().filter(|parcel| parcel.will_wake()).map(|parcel| (&parcel.to, None));
+        let mut wakers: HashMap<&str, HashMap<String, Vec<String>>> = HashMap::new();
+        for (address, watcher) in watchers.chain(parcels) {
+            let Some(machine) = &address.environment_id else { continue };
+            let causes = wakers.entry(machine).or_default().entry(address.thread.clone()).or_default();
+            match watcher {
+                Some(id) => causes.push(format!("watcher {id}")),
+                None if causes.last().is_some_and(|cause| cause == QUEUED) => {}
+                None => causes.push(QUEUED.into()),
+            }
+        }
+        wakers
+    }
+
+    /// If `caller` were to wait for `targets`: the chain of waiting threads that leads back to it.
+    pub fn cycle<'a>(
+        &'a self,
+        caller: &Address,
+        targets: impl Iterator<Item = &'a Address>,
+    ) -> Option<Vec<&'a Address>> {
+        let mut chains: Vec<Vec<&Address>> = targets.map(|target| vec![target]).collect();
+        let mut visited: Vec<&Address> = Vec::new();
+        while let Some(chain) = chains.pop() {
+            let last = chain[chain.len() - 1];
+            if last.same_thread(caller) {
+                return Some(chain);
+            }
+            if visited.iter().any(|seen| seen.same_thread(last)) {
+                continue;
+            }
+            visited.push(last);
+            let its_own = self
+                .watchers
+                .values()
+                .filter(|watcher| watcher.caller.as_ref().is_some_and(|waiter| waiter.same_thread(last)));
+            let awaited =
+                its_own.filter(|watcher| watcher.awaits_completion()).flat_map(|watcher| &watcher.targets);
+            chains.extend(awaited.map(|target| [&chain[..], &[&target.address]].concat()));
+        }
+        None
+    }
+}
+
+const QUEUED: &str = "queued message";

@@ -1,0 +1,176 @@
+//! A message in the outbox, from before it is sent until T3 has begun to run it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use t3threads_api::{
+    Error, Time,
+    caller::Caller,
+    commands::{MessageDetails, MessageStatus, QueuedMessage},
+};
+use t3threads_t3::{Action, Launch, Order, Outgoing, Thread, Workspace};
+
+use super::{address::Address, new_id, notice::Note, sender::Sender};
+
+/// Stored as JSON, so fields may be added but not changed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Parcel {
+    /// Its place in the outbox.
+    pub position: i64,
+    pub id: String,
+    /// The key by which a repeat of the request finds it.
+    pub request: Option<String>,
+    pub to: Address,
+    pub from: Sender,
+    pub surroundings: Caller,
+    pub delivery: Delivery,
+    pub prompt: String,
+    /// Set if it starts its thread.
+    pub launch: Option<Launch>,
+    /// What it tells, if it comes from t3threads itself.
+    pub notes: Vec<Note>,
+    pub command_id: String,
+    pub message_id: String,
+    /// The whole message, fixed before the first attempt.
+    pub text: Option<String>,
+    pub status: MessageStatus,
+    pub created_at: Time,
+    pub accepted_at: Option<Time>,
+    pub sequence: u64,
+    /// T3 has made the worktree that it asked for.
+    pub has_worktree: bool,
+    /// It has started or joined a turn.
+    pub started: bool,
+    /// Its sender stopped waiting before the outcome was known.
+    pub left_unknown: bool,
+    /// How often it has been sent anew after T3 dropped it.
+    pub resent: u32,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Delivery {
+    /// At once, into a running turn if there is one.
+    Steer,
+    /// At once, or not at all if the thread is busy.
+    IfIdle,
+    /// In order, each once the thread is idle.
+    #[default]
+    Queued,
+    /// In order, but without waiting for the thread. Only the Node program made these.
+    QueuedSteer,
+}
+
+impl Delivery {
+    pub fn is_queued(self) -> bool {
+        matches!(self, Self::Queued | Self::QueuedSteer)
+    }
+
+    pub fn steers(self) -> bool {
+        matches!(self, Self::Steer | Self::QueuedSteer)
+    }
+
+    pub fn name(self) -> &'static str {
+        if self.steers() { "steer" } else { "idle" }
+    }
+}
+
+impl Parcel {
+    pub fn new(to: Address, from: Sender, caller: &Caller, delivery: Delivery, prompt: String) -> Self {
+        let (id, command_id, message_id) = (new_id(), new_id(), new_id());
+        let (surroundings, created_at) = (caller.surroundings(), Time::now());
+        Self {
+            id,
+            to,
+            from,
+            surroundings,
+            delivery,
+            prompt,
+            command_id,
+            message_id,
+            created_at,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.started || matches!(self.status, MessageStatus::Failed | MessageStatus::Cancelled)
+    }
+
+    /// Whether it is on its way with nobody standing by, so that its thread will wake for it.
+    pub fn will_wake(&self) -> bool {
+        !self.is_finished() && (self.delivery.is_queued() || self.left_unknown)
+    }
+
+    /// Whether the command that sends it at once has all that it waits for.
+    pub fn is_answered(&self) -> bool {
+        let wants_worktree = self
+            .launch
+            .as_ref()
+            .is_some_and(|launch| matches!(launch.workspace, Workspace::NewWorktree { .. }));
+        self.status == MessageStatus::Accepted && (self.has_worktree || !wants_worktree)
+    }
+
+    /// A new thread gets its task as it is. A message says who it is from.
+    pub fn compose(&self) -> String {
+        if self.launch.is_some() { self.prompt.clone() } else { self.from.compose(&self.to, &self.prompt) }
+    }
+
+    /// `thread` is the recipient as it is now; a launch has none.
+    pub fn order(&self, thread: Option<&Thread>, steer: bool) -> Order {
+        let message = Outgoing {
+            id: self.message_id.clone(),
+            text: self.text.clone().unwrap_or_else(|| self.compose()),
+        };
+        let action = match &self.launch {
+            Some(launch) => Action::Launch(message, Box::new(launch.clone())),
+            None => Action::Message {
+                message,
+                to: Box::new(thread.cloned().unwrap_or_default()),
+                steer,
+                plan: None,
+            },
+        };
+        Order {
+            command_id: self.command_id.clone(),
+            thread_id: self.to.thread.clone(),
+            created_at: self.created_at,
+            action,
+        }
+    }
+
+    pub fn view(&self, waiting_for: Option<String>, thread: Option<&Thread>, details: bool) -> QueuedMessage {
+        let (caller, external_caller) = match &self.from {
+            Sender::Agent { address, .. } => (Some(address.reference()), None),
+            Sender::External(name) => (None, Some(name.clone())),
+            Sender::User | Sender::Ourselves => (None, None),
+        };
+        let details = details.then(|| {
+            let mut request = json!({"prompt": self.prompt, "caller": caller, "externalCaller": external_caller, "steer": self.delivery.steers()});
+            request.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            MessageDetails {
+                order: self.position,
+                environment_id: self.to.environment_id.clone(),
+                thread_id: self.to.thread.clone(),
+                command_id: self.command_id.clone(),
+                message_id: self.message_id.clone(),
+                request,
+                command: self.text.as_ref().map(|_| self.order(thread, false).described()),
+            }
+        });
+        QueuedMessage {
+            id: self.id.clone(),
+            reference: self.to.reference(),
+            status: self.status,
+            created_at: self.created_at,
+            accepted_at: self.accepted_at,
+            caller,
+            external_caller,
+            delivery: self.delivery.name().into(),
+            waiting_for,
+            error: self.error.as_ref().map(|error| error.on(&self.to.name)),
+            details,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Finding out what became of a message or a launch in protocol 1.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use t3threads_api::{Code, Result, Time, text};
+
+use crate::{
+    Action, Connection, Fate, Order,
+    http::Api,
+    json::{self, Fields},
+    order::DISPATCH,
+};
+
+/// A launch whose socket has closed is soon abandoned, but may take its next step first.
+const ABANDON_DELAY: Duration = Duration::from_secs(1);
+
+/// The thread's detail: only its newest turns, if those hold the message.
+async fn detail(api: &Api, thread: &str, message: &str) -> Result<Option<Value>> {
+    for query in [&[("turnLimit", "3")][..], &[]] {
+        let Some(body) = api.thread(thread, None, query).await? else { break };
+        let detail = json::value(&body)
+            .get_mut("thread")
+            .map(Value::take)
+            .ok_or_else(|| json::unexpected("a thread"))?;
+        if query.is_empty() || has_message(&detail, message) {
+            return Ok(Some(detail));
+        }
+    }
+    Ok(None)
+}
+
+fn has_message(detail: &Value, message: &str) -> bool {
+    detail.list("messages").iter().any(|row| row["id"] == message)
+}
+
+/// `server_started_at` tells whether T3 has restarted since, which loses a turn that had not begun.
+pub async fn fate(
+    api: &Api,
+    thread: &str,
+    message: &str,
+    server_started_at: Option<Time>,
+) -> Result<Option<Fate>> {
+    Ok(detail(api, thread, message).await?.map(|detail| judge(&detail, message, server_started_at)))
+}
+
+/// Nothing names the message, so its time is compared with those of turns and failures.
+fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate {
+    let mut from_ours = detail.list("messages").iter().skip_while(|row| row["id"] != message);
+    let Some(sent) = from_ours.next().map(|ours| ours.time("createdAt")) else { return Fate::Absent };
+    let next_sent = from_ours.find(|row| row["role"] == "user").and_then(|row| row.time("createdAt"));
+    let is_ours = |time: Option<Time>| time >= sent && (next_sent.is_none() || time < next_sent);
+    let reason = |reason: Option<&str>| {
+        // The detail can go on with a stack trace.
+        Fate::Failed(text::one_line(
+            reason.and_then(|reason| reason.lines().next()).unwrap_or("no reason given"),
+            300,
+        ))
+    };
+    let mut activities = detail.list("activities").iter();
+    let refusal =
+        activities.find(|row| row["kind"] == "provider.turn.start.failed" && is_ours(row.time("createdAt")));
+    let (turn, session) = (&detail["latestTurn"], &detail["session"]);
+    match refusal {
+        Some(refusal) => reason(refusal["payload"].str("detail")),
+        None if turn.time("requestedAt").max(turn.time("completedAt")) >= sent => Fate::Started,
+        None if session["status"] == "error" && is_ours(session.time("updatedAt")) => {
+            reason(session.str("lastError"))
+        }
+        None if server_started_at > sent && session["status"] != "running" => Fate::Cancelled,
+        None => Fate::Pending,
+    }
+}
+
+/// A launch is several steps, and T3 remembers only the last by its id. So we look at how far the
+/// first attempt came, and ask for the rest.
+pub async fn finish_launch(connection: &Connection, api: &Api, order: &Order) -> Result<Option<u64>> {
+    let Action::Launch(message, _) = &order.action else { return connection.dispatch(order).await.map(Some) };
+    let read = || detail(api, &order.thread_id, &message.id);
+    let mut found = read().await?;
+    if found.is_none() {
+        match connection.dispatch(order).await {
+            // Either the first attempt has only now arrived, or T3 deleted what it had made.
+            Err(error) if error.code == Code::RpcRejected && error.message.contains("already exists") => {}
+            outcome => return outcome.map(Some),
+        }
+    }
+    if found.as_ref().is_none_or(|detail| !has_message(detail, &message.id)) {
+        tokio::time::sleep(ABANDON_DELAY).await;
+        found = read().await?;
+    }
+    let Some(detail) = found else { return Ok(None) };
+
+    let mut command = order.described();
+    let steps = command.as_object_mut().and_then(|command| command.shift_remove("bootstrap"));
+    if let Some(Value::Object(mut steps)) =
+        steps.filter(|steps| !has_message(&detail, &message.id) && steps["prepareWorktree"].is_object())
+    {
+        steps.remove("createThread");
+        if detail["worktreePath"].is_string() {
+            steps.remove("prepareWorktree");
+        } else {
+            // Git may have made the branch before it was stopped.
+            let suffix = uuid::Uuid::new_v4().simple().to_string();
+            steps["prepareWorktree"]["branch"] =
+                format!("{}-{}", order.worktree_branch(), &suffix[..4]).into();
+        }
+        command["bootstrap"] = steps.into();
+    }
+    Ok(Some(connection.call(DISPATCH, command).await?["sequence"].as_u64().unwrap_or(0)))
+}

@@ -1,0 +1,97 @@
+//! `wait`, and `--wait`.
+
+use std::time::Duration;
+
+use serde_json::json;
+use t3threads_e2e::{Mcp, eventually};
+
+use crate::{Scene, column, sending};
+
+#[test]
+fn wait_returns_when_every_thread_has_stopped_or_needs_a_person() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, .. } = &scene;
+        let (done, asking, slow, doomed) =
+            (scene.thread("done"), scene.thread("asking"), scene.thread("slow"), scene.busy_thread("doomed"));
+        let at_once = json!({"threads": [{"ref": format!("local:{done}"), "status": "completed", "reply": "Finished done"}], "timedOut": false});
+        assert_eq!(user.run(&["wait", &done, "--timeout-seconds", "0"]), at_once);
+
+        t3.send(&asking, "APPROVAL");
+        t3.faults(|faults| faults.start_delay = Duration::from_millis(500));
+        t3.send(&slow, "HOLD");
+        let early = user.run(&["wait", &slow, "--timeout-seconds", "0"]);
+        assert_eq!((&early["timedOut"], &early["threads"][0]["status"]), (&json!(true), &json!("running")));
+
+        t3.clear_requests();
+        let waiter = user.stream(&["wait", &done, &asking, &slow, &doomed, "--format", "jsonl"]);
+        eventually("it is waiting", || {
+            t3.requests().iter().any(|request| request.contains("subscribeShell"))
+        });
+        t3.delete(&doomed);
+        eventually("the deletion is known", || !scene.titles(&["list"]).contains(&"doomed".into()));
+        user.run(&["service", "restart"]);
+        t3.finish(&slow, "the new answer");
+        let waited = waiter.json();
+        assert_eq!(column(&waited["threads"], "status"), ["completed", "running", "completed", "deleted"]);
+        assert_eq!(
+            (&waited["threads"][1]["attention"], &waited["threads"][2]["reply"]),
+            (&json!("approval"), &json!("the new answer"))
+        );
+    }
+}
+
+#[test]
+fn the_reply_is_that_of_the_turn_that_the_message_started_or_joined() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, .. } = &scene;
+        let thread = scene.thread("work");
+        t3.faults(|faults| faults.start_delay = Duration::from_millis(200));
+        let answered = scene.send(&thread, "the new question", &["--wait"]);
+        assert!(
+            answered["reply"].as_str().unwrap().ends_with("the new question")
+                && answered["timedOut"] == false
+        );
+
+        let streaming = user.stream(&sending(&thread, "HOLD", &["--wait", "--format", "jsonl"]));
+        assert_eq!(streaming.json()["status"], "accepted");
+        t3.say(&thread, "halfway");
+        assert_eq!(streaming.json()["text"], "halfway");
+        let steering = user.stream(&sending(&thread, "also this", &["--wait", "--format", "jsonl"]));
+        steering.json();
+        let next =
+            user.stream(&sending(&thread, "afterwards HOLD", &["--enqueue", "--wait", "--format", "jsonl"]));
+        assert_eq!(next.json()["status"], "queued");
+        scene.receives(&thread, 3);
+        t3.finish(&thread, "first turn");
+        for waiter in [streaming, steering] {
+            assert!(
+                waiter.until(|line| line["timedOut"] == false).pop().unwrap()["reply"]
+                    .as_str()
+                    .unwrap()
+                    .starts_with("first turn")
+            );
+        }
+        scene.receives(&thread, 4);
+        t3.finish(&thread, "second turn");
+        assert_eq!(next.until(|line| line["timedOut"] == false).pop().unwrap()["reply"], "second turn");
+    }
+}
+
+#[test]
+fn over_mcp_a_wait_reports_progress_and_a_start_gives_its_reply() {
+    for scene in Scene::on_both_protocols() {
+        let (mut mcp, busy) = (Mcp::connect(&scene.user), scene.busy_thread("busy"));
+        let task = json!({"project": "shop", "checkout": "current", "permission": "auto", "prompt": "FAIL", "wait": true});
+        let failed = mcp.call("start", task).unwrap();
+        assert_eq!((&failed["threadStatus"], failed.get("reply")), (&json!("error"), None));
+
+        let id = mcp.send(
+            "tools/call",
+            json!({"name": "wait", "arguments": {"threads": [busy]}, "_meta": {"progressToken": 1}}),
+        );
+        mcp.lines.until(|frame| frame["method"] == "notifications/progress");
+        scene.t3.finish(&busy, "ok");
+        let answer = mcp.lines.until(|frame| frame["id"] == id).pop().unwrap();
+        assert_eq!(answer["result"]["structuredContent"]["threads"][0]["reply"], "ok");
+    }
+}
