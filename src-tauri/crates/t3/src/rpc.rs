@@ -292,9 +292,9 @@ impl Exit {
         let said = if said.is_empty() {
             error.as_str().or(error.str("_tag")).unwrap_or("no reason").into()
         } else {
-            said.join(" ")
+            said.iter().map(|part| part.trim_end_matches('.')).collect::<Vec<_>>().join(". ")
         };
-        let said = text::one_line(&said, 400);
+        let said = text::one_line(&said, 400) + ".";
         Err(match (cause.str("_tag"), error.str("_tag")) {
             (_, Some("EnvironmentAuthorizationError")) => {
                 Error::new(Code::AuthFailed, format!("The token for T3 lacks a scope: {said}"))

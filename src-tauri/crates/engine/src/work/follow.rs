@@ -106,7 +106,9 @@ impl Courier<'_> {
             Some(Fate::Cancelled) => {
                 not_run("cancelled it before it ran. Send it again if it still matters.")
             }
-            Some(Fate::Failed(reason)) => not_run(format_args!("could not start it: {reason}")),
+            Some(Fate::Failed(reason)) => {
+                not_run(format_args!("could not start it: {}.", reason.trim_end_matches('.')))
+            }
             None if self.ran_before_it_left(parcel, machine) => return Ok(self.finish()),
             None => Error::new(
                 Code::ThreadInactive,

@@ -1,0 +1,87 @@
+//! Results as a person at a terminal reads them.
+
+mod history;
+mod lists;
+mod parts;
+mod work;
+
+use console::style;
+use serde::de::DeserializeOwned;
+use t3threads_api::{
+    Error,
+    commands::{Check, Diagnosis, OverviewRow, Queue, Verdict, WatcherList},
+    text::inert,
+};
+
+use self::{
+    history::{search, standing, transcript},
+    lists::{environments, inbox, listed, listing, projects},
+    parts::{ago, line},
+};
+use crate::service::Service;
+
+/// Gives nothing where the result is better shown whole, as it is with `--details`.
+pub fn render(command: &str, json: &str) -> Option<String> {
+    fn show<T: DeserializeOwned>(
+        json: &str,
+        render: impl FnOnce(T) -> Option<Vec<String>>,
+    ) -> Option<String> {
+        Some(render(serde_json::from_str(json).ok()?)?.join("\n"))
+    }
+    match command {
+        "overview" => show(json, |found| listing(found, "No open threads.", |row: OverviewRow| (row, None))),
+        "list" => show(json, |found| listing(found, "No threads.", listed)),
+        "projects" => show(json, projects),
+        "environments" => show(json, environments),
+        "search" => show(json, search),
+        "read" => show(json, transcript),
+        "show" => show(json, standing),
+        "inbox" => show(json, inbox),
+        "start" | "send" | "manage" | "approve" | "respond" => show(json, work::dispatched),
+        "wait" => show(json, work::waited),
+        "queued" => show(json, |queue: Queue| work::messages(queue.messages)),
+        "unqueue" => show(json, |message| work::messages(vec![message])),
+        "watchers" => show(json, |list: WatcherList| work::watchers(list.watchers)),
+        "watch" | "unwatch" => show(json, |watcher| work::watchers(vec![watcher])),
+        "doctor" => show(json, |found: Diagnosis| Some(checks(&found.checks))),
+        _ if command.starts_with("service") => show(json, service),
+        _ => None,
+    }
+}
+
+pub fn error(error: &Error) -> String {
+    let found: Option<Vec<Check>> =
+        error.details.get("checks").and_then(|checks| serde_json::from_value(checks.clone()).ok());
+    let mut lines = found.map(|found| [checks(&found), vec![String::new()]].concat()).unwrap_or_default();
+    lines.push(format!(
+        "{} {}",
+        style(format!("Error ({}):", error.code)).for_stderr().red().bold(),
+        inert(&error.message)
+    ));
+    lines.join("\n")
+}
+
+fn checks(checks: &[Check]) -> Vec<String> {
+    let width = checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
+    let shown = checks.iter().map(|check| {
+        let verdict = match check.status {
+            Verdict::Ok => style("ok     ").green(),
+            Verdict::Warning => style("warning").yellow().bold(),
+            Verdict::Failed => style("failed ").red().bold(),
+        };
+        format!("{verdict}  {:width$}  {}", line(&check.name), line(&check.detail))
+    });
+    shown.collect()
+}
+
+fn service(found: Service) -> Option<Vec<String>> {
+    let Some(pid) = found.pid else {
+        return Some(vec!["The engine is not running. Any command starts it.".into()]);
+    };
+    let host = if found.host == Some(t3threads_api::wire::Host::App) { "in the app" } else { "headless" };
+    let (version, started) = (line(&found.version?), ago(found.started_at?));
+    Some(vec![
+        format!("The engine {version} is running {host}: process {pid}, started {started}."),
+        format!("Socket: {}", found.socket.display()),
+    ])
+}

@@ -1,0 +1,82 @@
+//! Pieces that the views share. All text from T3 goes through `line` or `quoted`.
+
+use console::{Style, style};
+use t3threads_api::{
+    Time,
+    commands::Staleness,
+    error::MachineError,
+    model::{Attention, Request, Status},
+    text::{inert, one_line},
+    time::roughly,
+};
+
+pub fn line(text: &str) -> String {
+    one_line(text, usize::MAX)
+}
+
+pub fn ago(time: Time) -> String {
+    format!("{} ago", roughly(Time::now().since(time)))
+}
+
+/// A reference whose UUID is cut to a prefix that commands accept.
+pub fn short(reference: &str) -> &str {
+    match reference.split_once(':') {
+        Some((_, id))
+            if id.len() == 36 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-') =>
+        {
+            &reference[..reference.len() - 28]
+        }
+        _ => reference,
+    }
+}
+
+pub fn state(status: Status, attention: Option<Attention>) -> (String, Style) {
+    let plain = Style::new();
+    match (attention, status) {
+        (Some(Attention::Approval), _) => ("approval".into(), plain.yellow().bold()),
+        (Some(Attention::Input), _) => ("question".into(), plain.yellow().bold()),
+        (Some(Attention::Plan), _) => ("plan ready".into(), plain.yellow().bold()),
+        (Some(Attention::Silent), _) => ("silent".into(), plain.yellow().bold()),
+        (Some(Attention::Failed), _) => ("failed".into(), plain.red().bold()),
+        (Some(Attention::Done), _) => ("done".into(), plain.green()),
+        (None, Status::Running | Status::Waiting) => (status.to_string(), plain.cyan()),
+        (None, _) => (status.to_string(), plain.dim()),
+    }
+}
+
+pub fn warnings(errors: &[MachineError]) -> impl Iterator<Item = String> {
+    errors.iter().map(|error| {
+        format!(
+            "\n{} {}",
+            style(format!("{}:", line(&error.environment))).yellow().bold(),
+            line(&error.message)
+        )
+    })
+}
+
+pub fn stale(staleness: &Staleness) -> Option<String> {
+    staleness
+        .stale_reason
+        .as_ref()
+        .map(|reason| format!("\n{} {}", style("This may be out of date.").yellow().bold(), line(reason)))
+}
+
+/// Indented, so that a message cannot pass for one of our own lines.
+pub fn quoted(text: &str) -> String {
+    inert(text).trim_end().lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
+}
+
+pub fn request(request: &Request) -> (String, String) {
+    let questions = request.questions.iter().map(|question| {
+        let options: Vec<_> = question.options.iter().map(|option| &*option.label).collect();
+        format!("{}: {} [{}]", question.id, question.question, options.join(" | "))
+    });
+    let said: Vec<_> =
+        [&request.detail, &request.reason].into_iter().flatten().cloned().chain(questions).collect();
+    let title = if request.kind == Request::QUESTIONS {
+        "Asks".into()
+    } else {
+        format!("Wants approval ({})", line(&request.kind))
+    };
+    (title, said.join("\n"))
+}
