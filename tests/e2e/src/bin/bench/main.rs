@@ -1,8 +1,9 @@
-//! Times the read commands beside the same jobs done directly against T3, and checks the targets.
+//! Times the commands beside the same jobs done directly against T3, and checks the targets.
 
 mod direct;
 mod measure;
 mod usage;
+mod writes;
 
 use std::{
     fs,
@@ -174,6 +175,7 @@ fn main() -> ExitCode {
         mcp_target,
         Some(shell),
     );
+    report.times("inbox, CLI", &Times::of(RUNS, |_| cli(&["inbox"])), Some(list_target), Some(shell));
     report.times("read, CLI", &Times::of(RUNS, |run| cli(&["read", reads[run]])), Some(5.0), None);
     report.times(
         "read, MCP",
@@ -203,5 +205,8 @@ fn main() -> ExitCode {
     report.figure("disk, against the text", files.sum::<u64>() as f64 / 1e6 / text_size, "×", 2.5);
     let starts = Times::with_setup(9, || drop(user.run(&["service", "stop"])), |_| cli(&["overview"]));
     report.times("engine start to first answer", &starts, Some(if usual { 150.0 } else { 500.0 }), None);
+    if !sims.is_empty() {
+        writes::measure(&user, &sims, &mut report);
+    }
     report.verdict()
 }

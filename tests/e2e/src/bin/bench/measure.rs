@@ -17,7 +17,10 @@ impl Times {
             job(run);
             began.elapsed().as_secs_f64() * 1e3
         };
-        let mut times: Vec<_> = (0..runs).map(time).collect();
+        Self::from((0..runs).map(time).collect())
+    }
+
+    pub fn from(mut times: Vec<f64>) -> Self {
         times.sort_by(f64::total_cmp);
         Self(times)
     }
