@@ -118,6 +118,7 @@ impl<'a> Exchange<'a> {
             version: Some(VERSION.into()),
             id: Some(uuid::Uuid::new_v4().to_string()),
             age: 0,
+            repeat: false,
             caller,
             arguments,
         };
@@ -150,7 +151,10 @@ impl<'a> Exchange<'a> {
                 }
                 Err(Failure::Absent) => launch::start(&self.state, &self.remote.program).await?,
                 // Gives a host that is taking over the time to do so.
-                Err(Failure::Dropped) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Err(Failure::Dropped) => {
+                    self.call.repeat = true;
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
             }
             self.answer = None;
             self.attempts += 1;

@@ -28,6 +28,8 @@ pub struct Call {
     pub id: Option<String>,
     /// How long ago it was first sent, in milliseconds.
     pub age: u64,
+    /// An engine that got it before went away, and may have acted on it.
+    pub repeat: bool,
     pub caller: Caller,
     pub arguments: Map<String, Value>,
 }

@@ -87,15 +87,15 @@ async fn call(
     Path(name): Path<String>,
     body: Result<Bytes, BytesRejection>,
 ) -> Response {
-    let request = match admit(&engine, body) {
+    let mut request = match admit(&engine, body) {
         Ok(request) => request,
         Err(error) => return whole(Line::Failed(error)),
     };
-    let (call, items) =
-        Call::new(engine.clone(), request.caller, request.id, Duration::from_millis(request.age));
+    let arguments = std::mem::take(&mut request.arguments);
+    let (call, items) = Call::new(engine.clone(), request);
     let call = Arc::new(call);
     let handler = call.clone();
-    let command = async move { commands::dispatch(&*handler, &name, request.arguments).await };
+    let command = async move { commands::dispatch(&*handler, &name, arguments).await };
     let guarded = AssertUnwindSafe(command)
         .catch_unwind()
         .map(|outcome| outcome.unwrap_or_else(|_| Err(Error::internal("a command panicked"))));

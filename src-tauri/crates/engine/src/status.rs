@@ -22,6 +22,16 @@ const SETTLED_AFTER: Duration = Duration::from_secs(3 * 24 * 60 * 60);
 pub struct State {
     pub status: Status,
     pub attention: Option<Attention>,
+    /// The user does not want to see this attention. Whoever waits for the thread still does.
+    #[serde(default)]
+    pub dismissed: bool,
+}
+
+impl State {
+    /// The attention to show in lists and in the inbox.
+    pub fn shown(self) -> Option<Attention> {
+        self.attention.filter(|_| !self.dismissed)
+    }
 }
 
 /// What we have learnt about a thread that its current row no longer shows.
@@ -33,6 +43,8 @@ pub struct Memory {
     /// A finished turn that is no longer news.
     pub seen_turn: Option<String>,
     pub correction: Option<Correction>,
+    /// T3 flags requests that died with an earlier turn, and no others.
+    pub requests_are_dead: bool,
     /// What the user dropped from the inbox, and the thread's `occasion` then.
     pub dismissed: Option<(Attention, String)>,
 }
@@ -45,6 +57,8 @@ pub struct Ties {
     pub working: bool,
     /// A watcher of its own or an undelivered message will wake it.
     pub will_be_woken: bool,
+    /// A message is about to start a turn, so the last one's failure is not how it ends.
+    pub message_due: bool,
 }
 
 impl Memory {
@@ -103,7 +117,8 @@ pub fn assess(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> S
             .as_ref()
             .is_some_and(|(kind, then)| kind == attention && *then == occasion(row, *attention))
     };
-    State { status, attention: attention.flatten().filter(|attention| !dismissed(attention)) }
+    let attention = attention.flatten();
+    State { status, attention, dismissed: attention.as_ref().is_some_and(dismissed) }
 }
 
 /// Tells one reason for attention from the next of the same kind.
@@ -149,9 +164,13 @@ fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Statu
     let unsure = memory.truth(row) == Some(&Truth::Abrupt) || row.message_may_follow;
     let ended_at = turn.and_then(|turn| turn.completed_at).filter(|_| unsure && !interrupted);
     let ending = ended_at.is_some_and(|ended| !clock.has_passed(ended + AFTERMATH));
-    if is_busy(row) || state == "running" || starting || ending {
+    let working = is_busy(row) || state == "running";
+    if row.archived_at.is_some() && working {
+        // Archiving stops the agent, though the row can stay as it was.
+        Status::Interrupted
+    } else if row.archived_at.is_none() && (working || starting || ending) {
         Status::Running
-    } else if session_failed || state == "error" {
+    } else if (session_failed || state == "error") && !(ties.message_due && row.archived_at.is_none()) {
         Status::Error
     } else if row.archived_at.is_none()
         && (row.background_liveness.is_some() || ties.working || ties.will_be_woken)
@@ -170,7 +189,10 @@ fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Statu
 
 /// Whether an approval and a question are open. They die with their turn, though T3 can leave the
 /// flags up; only a question can outlast a turn that ended well.
-pub fn open_requests(row: &Thread, status: Status) -> (bool, bool) {
+fn open_requests(row: &Thread, memory: &Memory, status: Status) -> (bool, bool) {
+    if memory.requests_are_dead {
+        return (false, false);
+    }
     let cut_off = matches!(status, Status::Error | Status::Interrupted);
     (row.has_pending_approvals && status == Status::Running, row.has_pending_user_input && !cut_off)
 }
@@ -182,7 +204,7 @@ fn attention(
     status: Status,
     clock: &mut Clock,
 ) -> Option<Attention> {
-    let (approval, input) = open_requests(row, status);
+    let (approval, input) = open_requests(row, memory, status);
     if ties.approval || approval {
         return Some(Attention::Approval);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use t3threads_api::{Code, Error, Result};
+use t3threads_api::{Code, Error, Result, Time};
 
 use crate::{
     Action, Enough, Fate, GitCheckout, History, Order, Protocol, Server, Settings, ShellItem, Thread,
@@ -15,6 +15,7 @@ use crate::{
 
 pub struct Connection {
     pub server: Server,
+    pub opened_at: Time,
     api: Api,
     rpc: Rpc,
 }
@@ -28,7 +29,7 @@ pub struct Shell {
 impl Connection {
     pub async fn open(server: Server, token: String) -> Result<Self> {
         let api = Api { http: server.http.clone(), protocol: server.protocol, token };
-        Ok(Self { rpc: Rpc::open(&api).await?, server, api })
+        Ok(Self { rpc: Rpc::open(&api).await?, server, opened_at: Time::now(), api })
     }
 
     /// Begins with a snapshot, or with what changed `after` a sequence of the same epoch.
@@ -58,7 +59,7 @@ impl Connection {
         self.over_http(history)
     }
 
-    /// What became of a message. Gives nothing for a thread that is not served.
+    /// What became of a message. Gives nothing if T3 no longer shows that.
     pub async fn fate(&self, thread: &str, message: &str) -> Result<Option<Fate>> {
         self.over_http(match self.server.protocol {
             Protocol::One => v1::delivery::fate(&self.api, thread, message, self.server.started_at).await,
@@ -87,6 +88,15 @@ impl Connection {
         match (self.server.protocol, &order.action) {
             (Protocol::One, Action::Launch(..)) => v1::delivery::finish_launch(self, &self.api, order).await,
             _ => self.dispatch(order).await.map(Some),
+        }
+    }
+
+    /// For a message to a thread that is no longer served: the receipt of an earlier attempt.
+    pub async fn earlier_receipt(&self, order: &Order) -> Result<Option<u64>> {
+        match self.server.protocol {
+            Protocol::One => v1::delivery::earlier_receipt(self, order).await,
+            // Here `fate` sees into deleted threads too.
+            Protocol::Two => Ok(None),
         }
     }
 

@@ -88,6 +88,12 @@ fn a_request_that_died_with_its_server_says_so() {
             &scene.user.fail(&["approve", &thread], "REQUEST_NOT_FOUND"),
             &["turn has ended", "Nothing was sent"],
         );
+        // Protocol 1 keeps its flag up through the next turn.
+        let answered = scene.send(&thread, "HOLD=0.5", &["--wait"]);
+        assert_eq!(
+            (&answered["threadStatus"], &answered["attention"]),
+            (&json!("completed"), &json!("done"))
+        );
     }
 }
 
@@ -122,7 +128,18 @@ fn what_is_the_users_is_refused_to_agents_unless_the_configuration_allows_it() {
     t3.send(&thread, "APPROVAL");
     scene.reaches(&thread, "running/approval");
     std::fs::create_dir_all(user.path("code/shop")).unwrap();
-    let reserved: [&[&str]; 3] = [
+    let interaction_mode = Some("plan".into());
+    let plan = t3.add_thread_with(NewThread {
+        project: scene.project.clone(),
+        title: "plan".into(),
+        interaction_mode,
+        ..Default::default()
+    });
+    t3.send(&plan, "PLAN");
+    scene.reaches(&plan, "completed/plan");
+    let reserved: [&[&str]; 5] = [
+        &["dismiss", &thread],
+        &["manage", &plan, "--action", "mode", "--mode", "default"],
         &["approve", &thread],
         &["manage", &thread, "--action", "delete", "--yes"],
         &["manage", &thread, "--action", "permission", "--permission", "full-access"],
@@ -151,6 +168,12 @@ fn what_is_the_users_is_refused_to_agents_unless_the_configuration_allows_it() {
     let misspelt = json!({"thread": agent, "externalCaller": "bot", "prompt": "x", "dry_run": true});
     assert_eq!(mcp.call("send", misspelt).unwrap_err()["code"], "INVALID_ARGUMENT");
     assert!(t3.requests().iter().all(|request| !request.contains("dispatchCommand")));
+
+    user.run(&["dismiss", &thread]);
+    assert_eq!(
+        mcp.call("wait", json!({"threads": [thread]})).unwrap()["threads"][0]["attention"],
+        "approval"
+    );
 
     user.write(&user.config(), r#"{"agents": {"allow": ["approve"]}}"#);
     assert_eq!(offered(&mut mcp), (true, false));

@@ -142,7 +142,11 @@ fn a_request_id_makes_a_retry_safe() {
         let first = scene.send(&thread, id, &flags);
         scene.reaches(&thread, "completed/done");
         scene.user.kill_engine();
-        assert_eq!(scene.send(&thread, id, &flags), first);
+        let again = scene.send(&thread, id, &flags);
+        assert_eq!(
+            (&again["commandId"], &again["status"]),
+            (&first["commandId"], &serde_json::json!("accepted"))
+        );
         scene.user.fail(&sending(&thread, "other words", &flags), "INVALID_ARGUMENT");
     }
     assert_eq!(prompts(&scene, &thread), ["a", "b"]);
@@ -352,4 +356,14 @@ fn a_caller_that_is_left_out_is_found_or_refused() {
     assert_eq!(user.run(&["whoami"])["title"], "other");
     crate::command_line::on_terminal(user, &send);
     assert_mentions(&scene.receives(&mine, 1), &["agent message: \"other\""]);
+}
+
+#[test]
+fn a_request_id_cannot_swallow_another_message_once_its_thread_is_deleted() {
+    let scene = Scene::new(Protocol::Two);
+    let (first, second) = (scene.thread("first"), scene.thread("second"));
+    scene.send(&first, "confidential", &["--request-id", "r", "--wait"]);
+    scene.t3.delete(&first);
+    eventually("the text is gone", || !scene.user.has_stored("confidential"));
+    scene.user.fail(&sending(&second, "other", &["--request-id", "r"]), "INVALID_ARGUMENT");
 }

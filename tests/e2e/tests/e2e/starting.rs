@@ -117,7 +117,7 @@ fn a_worktree_that_cannot_be_made_fails_the_start_and_leaves_nothing_to_run() {
             .protocol()
             .pick(("RPC_REJECTED", "No thread was left"), ("WORKTREE_FAILED", "has been archived"));
         let message = scene.user.fail(&starting("worktree", &["--branch", "nope"]), code);
-        assert_mentions(&message, &["from nope", left, "Reference: local:"]);
+        assert_mentions(&message, &["the branch nope", left, "Reference: local:"]);
         assert!(scene.titles(&["list"]).is_empty());
     }
 }
@@ -137,5 +137,22 @@ fn a_start_is_finished_once_whatever_is_lost() {
             assert_eq!(scene.user.run(&arguments), started);
         }
         assert_eq!(scene.t3.thread_ids().len(), 3);
+    }
+}
+
+#[test]
+fn a_task_that_ran_and_was_archived_before_its_receipt_came_does_not_run_again() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, .. } = &scene;
+        user.run(&["list"]);
+        // Each receipt is lost until the thread has been put away.
+        t3.faults(|faults| faults.receipts_to_drop = usize::MAX);
+        let starter = user.stream(&starting("current", &["--format", "jsonl"]));
+        t3threads_e2e::eventually("it ran", || {
+            t3.thread_ids().first().is_some_and(|thread| t3.messages(thread).len() == 2 && !t3.busy(thread))
+        });
+        t3.archive(&t3.thread_ids()[0]);
+        t3.faults(|faults| faults.receipts_to_drop = 0);
+        assert_eq!([starter.json()["threadId"].as_str().unwrap()], t3.thread_ids()[..]);
     }
 }

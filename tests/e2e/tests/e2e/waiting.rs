@@ -95,3 +95,24 @@ fn over_mcp_a_wait_reports_progress_and_a_start_gives_its_reply() {
         assert_eq!(answer["result"]["structuredContent"]["threads"][0]["reply"], "ok");
     }
 }
+
+#[test]
+fn a_failure_with_a_message_queued_behind_it_is_not_the_end() {
+    for scene in Scene::on_both_protocols() {
+        let thread = scene.thread("work");
+        scene.t3.send(&thread, "HOLD=0.5 FAIL");
+        scene.send(&thread, "try again", &["--enqueue"]);
+        assert_eq!(scene.user.run(&["wait", &thread])["threads"][0]["status"], "completed");
+    }
+}
+
+#[test]
+fn a_thread_cannot_wait_for_itself_or_for_one_that_watches_it() {
+    let scene = Scene::new(t3_sim::Protocol::Two);
+    let (parent, child) = (scene.thread("parent"), scene.busy_thread("child"));
+    scene.user.run(&["watch", "--caller", &parent, "--threads", &child, "--condition", "all-completed"]);
+    scene.user.set("T3CODE_THREAD_ID", &child);
+    for thread in [&child, &parent] {
+        scene.user.fail(&["wait", thread], "WATCH_CYCLE");
+    }
+}

@@ -30,6 +30,7 @@ fn gone(why: &str) -> Error {
 
 impl Handle<Approve> for Call {
     async fn handle(&self, input: Approve) -> Result<Dispatched> {
+        self.refuse_repeat(input.dry_run)?;
         let fleet = self.fleet().await?;
         self.authorise(&fleet, Power::Approve).await?;
         let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
@@ -65,6 +66,7 @@ impl Handle<Approve> for Call {
 
 impl Handle<Respond> for Call {
     async fn handle(&self, input: Respond) -> Result<Dispatched> {
+        self.refuse_repeat(input.dry_run)?;
         let found = self.live_thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
         let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
         let request = self.choose(&found, requests, input.request.as_ref(), true).await?;
@@ -75,6 +77,15 @@ impl Handle<Respond> for Call {
 }
 
 impl Call {
+    /// By now the thread may be asking something else, which nobody has seen.
+    fn refuse_repeat(&self, dry_run: bool) -> Result<()> {
+        if self.repeat && !dry_run {
+            let message = "The engine stopped while it was answering. See with `t3threads show` whether the request is still open.";
+            return Err(Error::new(Code::DispatchUnknown, message));
+        }
+        Ok(())
+    }
+
     async fn notes(&self, found: &Found, thread: &str) -> Result<Notes> {
         found.machine.copied(thread).await?;
         let key = found.machine.mirror().threads.get(thread).map_or(0, |entry| entry.key);
@@ -113,7 +124,7 @@ impl Call {
                             .chain(&notes.dead_requests)
                             .any(is_dead)
                     {
-                        true if !crate::status::is_busy(&row) => gone(
+                        true => gone(
                             "The request is dead: its turn has ended. Send the thread a message to go on.",
                         ),
                         _ if typed.is_some() => {

@@ -5,7 +5,7 @@ use t3threads_api::{
     Result,
     command::Handle,
     commands::{Dismiss, Dismissed, Inbox, InboxItem, InboxItems},
-    config::ALL,
+    config::{ALL, Power},
     model::Attention,
 };
 
@@ -30,7 +30,7 @@ impl Handle<Inbox> for Call {
             let covered = mirror.threads.values().filter(|entry| {
                 entry.is_listed(false) && project.as_ref().is_none_or(|id| *id == entry.row.project_id)
             });
-            for (entry, attention) in covered.filter_map(|entry| Some((entry, entry.state.attention?))) {
+            for (entry, attention) in covered.filter_map(|entry| Some((entry, entry.state.shown()?))) {
                 let (row, thread) = (&entry.row, rows::compact(&reached.name, &mirror, entry));
                 let ended = entry
                     .memory
@@ -70,11 +70,15 @@ impl Handle<Inbox> for Call {
 
 impl Handle<Dismiss> for Call {
     async fn handle(&self, input: Dismiss) -> Result<Dismissed> {
-        let Found { reached, machine, id } =
-            self.thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
+        let fleet = self.fleet().await?;
+        let Found { reached, machine, id } = self.thread(&fleet, &input.thread, input.env.as_deref()).await?;
+        let shown = machine.mirror().threads.get(&id).and_then(|entry| entry.state.shown());
+        if matches!(shown, Some(Attention::Approval | Attention::Plan)) {
+            self.authorise(&fleet, Power::Approve).await?;
+        }
         let dismissed = machine.revise(|mirror| {
             let entry = mirror.threads.get_mut(&id)?;
-            let attention = entry.state.attention?;
+            let attention = entry.state.shown()?;
             entry.memory.dismissed = Some((attention, status::occasion(&entry.row, attention)));
             mirror.unsaved.threads.insert(id.clone());
             Some(attention)

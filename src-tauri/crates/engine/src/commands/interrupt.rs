@@ -76,7 +76,7 @@ impl Call {
             let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
             let row = found.row()?;
             let blocking =
-                row.has_pending_approvals || (row.has_pending_user_input && !row.question_is_optional);
+                found.machine.mirror().threads.get(&found.id).is_some_and(|entry| entry.is_blocked());
             if let Some(receipt) = cancelled.take_if(|_| !status::is_busy(&row)) {
                 return Ok(receipt);
             }

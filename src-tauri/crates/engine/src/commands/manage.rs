@@ -6,6 +6,8 @@ use t3threads_api::{
     Code, Error, Result, Time,
     command::Handle,
     commands::{Dispatched, Manage, ManageAction},
+    config::Power,
+    model::Mode,
     text,
 };
 use t3threads_t3::{Action, Order, Thread};
@@ -16,7 +18,7 @@ use crate::{
     fleet::Fleet,
     link::CONNECT_DEADLINE,
     lookup::Found,
-    work::{address::Address, courier},
+    work::{self, address::Address, courier},
 };
 
 impl Handle<Manage> for Call {
@@ -52,6 +54,10 @@ impl Handle<Manage> for Call {
                 Code::ThreadInactive,
                 format!("{} is archived. Unarchive it first.", found.address().reference()),
             ));
+        }
+        // Leaving plan mode is how a plan gets approved.
+        if input.mode == Some(Mode::Default) && row.has_actionable_proposed_plan {
+            self.authorise(&fleet, Power::Approve).await?;
         }
         let unchecked = || Error::internal("an action lacks its argument");
         let action = match input.action {
@@ -127,9 +133,7 @@ impl Call {
         step: &str,
         dry_run: bool,
     ) -> Result<Dispatched> {
-        let command_id =
-            uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, format!("{} {step}", self.id).as_bytes())
-                .to_string();
+        let command_id = work::digest(&format!("{} {step}", self.id));
         let order = Order { command_id, thread_id: thread.into(), created_at: Time::now(), action };
         let (machine, context) = (&found.machine, found.reached.context(&found.machine));
         let address = Address { thread: thread.into(), ..found.address() };

@@ -30,7 +30,7 @@ use t3threads_api::{
     config::LOCAL,
     error::MachineError,
     input::Text,
-    wire::Progress,
+    wire::{self, Progress},
 };
 use tokio::{sync::mpsc, time::Instant};
 
@@ -51,6 +51,7 @@ pub struct Call {
     pub progress: Mutex<Option<Progress>>,
     /// The same if the helper sends this request again, to this engine or the next.
     id: String,
+    repeat: bool,
     began: Instant,
     items: mpsc::Sender<Box<RawValue>>,
 }
@@ -64,20 +65,18 @@ struct Scope {
 
 impl Call {
     /// Also gives the items that the command sends ahead of its result.
-    pub fn new(
-        engine: Arc<Engine>,
-        caller: Caller,
-        id: Option<String>,
-        age: Duration,
-    ) -> (Self, mpsc::Receiver<Box<RawValue>>) {
+    pub fn new(engine: Arc<Engine>, request: wire::Call) -> (Self, mpsc::Receiver<Box<RawValue>>) {
         let (items, receiver) = mpsc::channel(16);
-        let began = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
+        let wire::Call { caller, id, repeat, .. } = request;
+        let began =
+            Instant::now().checked_sub(Duration::from_millis(request.age)).unwrap_or_else(Instant::now);
         (
             Self {
                 engine,
                 caller,
                 progress: Mutex::default(),
                 id: id.unwrap_or_else(work::new_id),
+                repeat,
                 began,
                 items,
             },

@@ -18,6 +18,7 @@ impl Handle<Queued> for Call {
     async fn handle(&self, input: Queued) -> Result<Queue> {
         let is_listed = |parcel: &&Arc<Parcel>| {
             let went_wrong = parcel.left_unknown
+                || parcel.overdue
                 || (parcel.status == MessageStatus::Failed && parcel.accepted_at.is_some());
             input.id.is_some()
                 || went_wrong

@@ -21,7 +21,7 @@ pub fn overview(machine: &str, mirror: &Mirror, entry: &Entry) -> OverviewRow {
         branch: row.branch.clone(),
         status: entry.state.status,
         updated_at: row.updated_at,
-        attention: entry.state.attention,
+        attention: entry.state.shown(),
     }
 }
 
@@ -42,7 +42,7 @@ pub fn compact(machine: &str, mirror: &Mirror, entry: &Entry) -> CompactThread {
         project: mirror.project_title(row),
         status,
         updated_at: row.updated_at,
-        attention: entry.state.attention,
+        attention: entry.state.shown(),
         waiting_on: if status == Status::Waiting { waiting_on(mirror, entry) } else { Vec::new() },
         branch: row.branch.clone(),
         worktree_path: row.worktree_path.clone(),

@@ -18,6 +18,7 @@ use crate::{
     lookup::Found,
     store,
     work::{
+        self,
         address::{Address, Location},
         courier,
         parcel::{Delivery, Parcel},
@@ -179,7 +180,9 @@ impl Call {
             .filter(|stored| tries.iter().all(|known| known.position != stored.position))
             .collect();
         tries.extend(unknown.into_iter().map(Arc::new));
-        Ok(tries.into_iter().find(|parcel| parcel.status != MessageStatus::Failed || request == self.id))
+        Ok(tries
+            .into_iter()
+            .find(|parcel| parcel.status != MessageStatus::Failed || parcel.may_run || request == self.id))
     }
 
     /// Puts a parcel in the outbox, unless this request already has one there, and sees it through.
@@ -189,15 +192,12 @@ impl Call {
         request: String,
         wait: Option<Instant>,
     ) -> Result<Dispatched> {
+        let destination = parcel.launch.as_ref().map_or(&parcel.to.thread, |launch| &launch.project_id);
+        let digest = work::digest(&format!("{destination} {}", parcel.prompt));
         let admission = self.engine.work.admission.lock().await;
         let position = match self.earlier_try(&request).await? {
             Some(earlier) => {
-                let same_place = match (&earlier.launch, &parcel.launch) {
-                    (Some(first), Some(again)) => first.project_id == again.project_id,
-                    (None, None) => earlier.to.same_thread(&parcel.to),
-                    _ => false,
-                };
-                if !earlier.prompt.is_empty() && (earlier.prompt != parcel.prompt || !same_place) {
+                if earlier.digest != digest {
                     return Err(Error::invalid(
                         "That `requestId` was used for another message. Choose a new one.",
                     ));
@@ -208,7 +208,7 @@ impl Call {
                 if let Some(sender) = parcel.from.address().filter(|_| parcel.launch.is_none()) {
                     self.engine.work.pace.lock().admit(&sender.thread, &parcel.to.thread, Time::now())?;
                 }
-                self.engine.edit(|ledger| ledger.add(Parcel { request: Some(request), ..parcel }))
+                self.engine.edit(|ledger| ledger.add(Parcel { request: Some(request), digest, ..parcel }))
             }
         };
         drop(admission);
@@ -217,7 +217,9 @@ impl Call {
 
     pub(super) async fn see_through(&self, position: i64, wait: Option<Instant>) -> Result<Dispatched> {
         let mut parcel = self.engine.parcel(position).await?;
-        if parcel.delivery.is_queued() {
+        if parcel.status == MessageStatus::Failed {
+            return Err(failure(&parcel));
+        } else if parcel.delivery.is_queued() {
             if let Err(error) = self.engine.commit().await {
                 // Nothing is sent before it is stored, so it can still be taken back.
                 self.engine.edit(|ledger| {
@@ -302,9 +304,10 @@ impl Call {
             thread_id: Some(parcel.to.thread.clone()),
             queue_id: parcel.delivery.is_queued().then(|| parcel.id.clone()),
             command_id: Some(parcel.command_id.clone()),
-            status: Some(
-                if parcel.status == MessageStatus::Cancelled { "cancelled" } else { "queued" }.into(),
-            ),
+            status: Some(match parcel.status {
+                MessageStatus::Pending | MessageStatus::Dispatching => "queued".into(),
+                status => status.to_string(),
+            }),
             ..Dispatched::default()
         };
         let machine = parcel.to.environment_id.as_ref().and_then(|id| self.engine.loaded(id));
@@ -321,7 +324,6 @@ impl Call {
                 environment_id: machine.id.clone(),
                 server_version: mirror.facts.server_version.clone(),
             }),
-            status: Some("accepted".into()),
             sequence: Some(parcel.sequence),
             branch: row.and_then(|row| row.branch.clone()),
             worktree_path: row.and_then(|row| row.worktree_path.clone()),

@@ -15,7 +15,6 @@ use crate::{
     fleet::Reached,
     lookup::{self, Found},
     machine::Machine,
-    status,
     store::messages,
 };
 
@@ -71,7 +70,7 @@ impl Call {
             let mirror = machine.mirror();
             let asking = mirror.threads.values().filter(|entry| {
                 let row = &entry.row;
-                status::open_requests(row, entry.state.status) != (false, false)
+                entry.has_request_flag()
                     && entry.is_present(false)
                     && (row.id == id || mirror.ancestors(row).any(|ancestor| ancestor == id))
             });

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use t3threads_api::{
     Code, Error, Result,
+    caller::Kind,
     command::Handle,
-    commands::{Checkout, Dispatched, ModelOption, Start},
+    commands::{Checkout, Dispatched, MessageStatus, ModelOption, Start},
     config::LOCAL,
     input::Text,
     text,
@@ -109,21 +110,16 @@ impl Handle<Start> for Call {
         let env = input.env.as_deref().unwrap_or(LOCAL);
         fleet.named(env)?;
         // The task carries no header. The sender is only the one to tell if it then fails to run.
-        let known = fleet.members.iter().find_map(|member| {
-            let id = self.caller.thread_id.as_ref().filter(|id| {
-                member.machine().is_some_and(|machine| machine.mirror().threads.contains_key(*id))
-            })?;
-            Some(Sender::Agent { address: Address::on(&member.name, &member.link, id), title: String::new() })
-        });
+        let is_agent =
+            self.caller.thread_id.is_some() || matches!(self.caller.kind, Kind::Mcp | Kind::AgentShell);
+        let known = if is_agent { self.identify(&fleet).await.ok().map(|(sender, _)| sender) } else { None };
         let request = input
             .request_id
             .as_ref()
             .map_or(self.id.clone(), |id| format!("start {:?} {id}", self.caller.thread_id));
         // A repeat needs no machine: it follows the first try, wherever that has got to.
         if let Some(earlier) = self.earlier_try(&request).await?.filter(|earlier| {
-            !input.dry_run
-                && earlier.prompt == prompt
-                && earlier.status != t3threads_api::commands::MessageStatus::Accepted
+            !input.dry_run && earlier.prompt == prompt && earlier.status != MessageStatus::Accepted
         }) {
             return self.see_through(earlier.position, wait).await;
         }

@@ -20,7 +20,7 @@ use crate::{
     lookup::{self, Found},
     machine::{LONGEST_WAIT, Machine},
     store::messages::{self, END},
-    work::conditions::Sight,
+    work::{address::Address, conditions::Sight},
 };
 
 /// MCP clients give up on a call after a minute.
@@ -51,6 +51,7 @@ impl Handle<Wait> for Call {
     async fn handle(&self, input: Wait) -> Result<Waited> {
         let deadline = self.deadline(input.timeout_seconds);
         let threads = self.threads(&self.fleet().await?, &input.threads, input.env.as_deref(), true).await?;
+        self.refuse_circle(&threads)?;
         let stopped = || {
             threads
                 .iter()
@@ -93,6 +94,20 @@ impl Call {
     pub(super) fn deadline(&self, timeout: Option<Count<0>>) -> Instant {
         let limit = if self.caller.kind == Kind::Mcp { MCP_LIMIT } else { FOREVER };
         self.began + timeout.map_or(limit, |seconds| Duration::from_secs(seconds.0).min(limit))
+    }
+
+    /// A thread that waited for itself, or for one that watches it, would never go on.
+    fn refuse_circle(&self, threads: &[Found]) -> Result<()> {
+        let Some(own) = &self.caller.thread_id else { return Ok(()) };
+        let Some(machine) =
+            self.engine.machines().into_iter().find(|machine| machine.mirror().threads.contains_key(own))
+        else {
+            return Ok(());
+        };
+        let caller =
+            Address { environment_id: Some(machine.id.clone()), thread: own.clone(), ..Address::default() };
+        let targets: Vec<_> = threads.iter().map(Found::address).collect();
+        self.engine.work.ledger.lock().refuse_cycle(&caller, targets.iter())
     }
 
     /// Until anything changes. Asking for the fleet keeps a patient caller's machines connected.
@@ -147,9 +162,6 @@ impl Call {
             }
             self.report("Waiting for the reply", 0, None);
             let mut answer = self.describe(&parcel);
-            if parcel.status == MessageStatus::Accepted {
-                answer.status = Some("accepted".into());
-            }
             let machine = parcel.to.environment_id.as_ref().and_then(|id| self.engine.loaded(id));
             let (mut over, thread) = (false, &parcel.to.thread);
             if let Some(machine) = machine.as_ref().filter(|_| parcel.status == MessageStatus::Accepted) {

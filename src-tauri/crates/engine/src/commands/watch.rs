@@ -89,19 +89,11 @@ impl Handle<Watch> for Call {
             ..Watcher::default()
         };
         self.engine.edit(|ledger| {
-            let waiter = watcher.caller.as_ref().filter(|_| watcher.awaits_completion());
-            if let Some(chain) = waiter
-                .and_then(|caller| ledger.cycle(caller, watcher.targets.iter().map(|target| &target.address)))
-            {
-                let chain: Vec<_> = chain.into_iter().map(Address::reference).collect();
-                let message = format!(
-                    "This would close a cycle in which nobody wakes: {}. Unwatch one of those first.",
-                    chain.join(" waits for ")
-                );
-                return Err(Error::new(Code::WatchCycle, message));
+            if let Some(caller) = watcher.caller.as_ref().filter(|_| watcher.awaits_completion()) {
+                ledger.refuse_cycle(caller, watcher.targets.iter().map(|target| &target.address))?;
             }
             ledger.put_watcher(watcher.clone());
-            Ok(())
+            Ok::<_, Error>(())
         })?;
         if let Err(error) = self.engine.commit().await {
             let _ = self.cancel(&watcher.id);

@@ -59,9 +59,7 @@ impl Entry {
 
     /// T3 reopens a settled thread that works again, but may not have said so yet.
     pub fn is_settled(&self) -> bool {
-        self.row.settled_at.is_some()
-            && self.state.status != Status::Running
-            && self.state.attention.is_none()
+        self.row.settled_at.is_some() && self.state.status != Status::Running && self.state.shown().is_none()
     }
 
     /// Differs whenever anything that we read from the thread may have.
@@ -97,6 +95,18 @@ impl Entry {
     /// Whether a turn is under way or about to begin, so that a message would steer it.
     pub fn is_occupied(&self) -> bool {
         self.state.status == Status::Running || self.is_unclear()
+    }
+
+    /// T3's row says that a request is open. It may be dead.
+    pub fn has_request_flag(&self) -> bool {
+        self.row.has_pending_approvals || self.row.has_pending_user_input
+    }
+
+    /// The agent cannot go on until a person answers.
+    pub fn is_blocked(&self) -> bool {
+        let row = &self.row;
+        !self.memory.requests_are_dead
+            && (row.has_pending_approvals || (row.has_pending_user_input && !row.question_is_optional))
     }
 
     pub fn is_behind(&self) -> bool {

@@ -75,7 +75,8 @@ fn choose(machine: &Machine, running: &HashSet<String>) -> (Vec<Task>, Instant) 
     let mut ready: Vec<&Entry> = Vec::new();
     for entry in mirror.threads.values().filter(|entry| entry.is_behind() && !entry.missing) {
         let fetch = &entry.fetch;
-        let paced = fetch.failure.is_some() || (!fetch.urgent && entry.is_searchable());
+        let paced = fetch.failure.is_some()
+            || (!fetch.urgent && entry.is_searchable() && !entry.memory.requests_are_dead);
         match fetch.not_before.filter(|due| paced && *due > now) {
             Some(due) => next_due = next_due.min(due),
             None if running.contains(&entry.row.id) => {}
@@ -110,6 +111,9 @@ async fn copy(machine: &Arc<Machine>, connection: &Connection, task: &Task) -> R
         let Some(entry) = mirror.threads.get_mut(&task.id) else { return false };
         let known = entry.memory.clone();
         entry.memory.correction = history.correction.clone();
+        entry.memory.requests_are_dead = history.notes.requests.is_empty()
+            && !history.notes.dead_requests.is_empty()
+            && entry.has_request_flag();
         entry.memory.observe(&entry.row, false);
         entry.memory != known
     };

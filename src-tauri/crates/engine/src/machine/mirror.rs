@@ -19,6 +19,8 @@ use crate::{
 
 /// How long the id of a deleted thread is kept, and so how long an event cursor lasts.
 pub const DELETIONS_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// How `wakers` names an undelivered message.
+pub const QUEUED: &str = "queued message";
 /// Subagents nest far less deeply than this; the limit only ends a cycle.
 const NESTING_LIMIT: usize = 32;
 
@@ -292,8 +294,9 @@ impl Mirror {
                 }
             }
         }
-        for id in self.wakers.keys() {
-            ties.entry(id.clone()).or_default().will_be_woken = true;
+        for (id, causes) in &self.wakers {
+            let tied = ties.entry(id.clone()).or_default();
+            (tied.will_be_woken, tied.message_due) = (true, causes.iter().any(|cause| cause == QUEUED));
         }
         self.assessed_at = now;
         let mut clock = Clock::at(now);

@@ -71,7 +71,7 @@ impl Store {
         let mut db = connect(path, OpenFlags::default()).map_err(failed)?;
         db.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;
-             PRAGMA journal_size_limit = 1048576; PRAGMA secure_delete = ON;",
+             PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1048576; PRAGMA secure_delete = ON;",
         )
         .map_err(failed)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut db).map_err(|error| match error {
@@ -183,6 +183,11 @@ fn write(mut db: Connection, queue: &mpsc::Receiver<Job>) {
                     };
                     let more = index::catch_up(&mut db, interrupted)
                         .inspect_err(|error| tracing::warn!("cannot index: {error}"));
+                    // Large batches leave a log that no later write may come to shrink.
+                    let log = db.path().and_then(|path| std::fs::metadata(format!("{path}-wal")).ok());
+                    if matches!(more, Ok(false)) && log.is_some_and(|log| log.len() > 2 << 20) {
+                        empty_log(&db);
+                    }
                     index_at = more
                         .unwrap_or(false)
                         .then(|| Instant::now() + INDEX_DELAY * u32::from(!waiting.is_empty()));
@@ -204,8 +209,8 @@ fn write(mut db: Connection, queue: &mpsc::Receiver<Job>) {
             }
         }
         let outcome = commit(&mut db, batch, sync);
-        if scrub && let Err(error) = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)") {
-            tracing::warn!("cannot empty the write-ahead log: {error}");
+        if scrub {
+            empty_log(&db);
         }
         for done in replies {
             let _ = done.send(outcome.clone());
@@ -216,6 +221,12 @@ fn write(mut db: Connection, queue: &mpsc::Receiver<Job>) {
             return;
         }
         index_at.get_or_insert_with(|| Instant::now() + INDEX_DELAY);
+    }
+}
+
+fn empty_log(db: &Connection) {
+    if let Err(error) = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)") {
+        tracing::warn!("cannot empty the write-ahead log: {error}");
     }
 }
 

@@ -80,7 +80,7 @@ pub fn fingerprint(entry: &Entry) -> String {
     let text =
         json!([entry.conversation(), turn, shelves, activity, settings, row.background_liveness]).to_string();
     // A digest, so that no title outlives its thread in a watcher.
-    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, text.as_bytes()).simple().to_string()
+    super::digest(&text)
 }
 
 #[derive(Debug, PartialEq)]
@@ -145,6 +145,7 @@ fn obstacle(kind: ConditionKind, target: &Target, sight: &Sight, age: Duration) 
         // Putting finished work away is no news to someone who only listens for trouble.
         (_, AnyError | NeedsAttention) if view.completed => return None,
         _ if view.archived => Reason::Archived,
+        _ if view.state.attention == Some(Attention::Silent) => Reason::Silent,
         (Status::Error, AllCompleted) => Reason::Failed,
         (Status::Interrupted, AllCompleted | AnyError | NeedsAttention) => Reason::Stopped,
         (Status::Running | Status::Waiting, _) if needs_person && view.quiet_for >= PATIENCE => {
@@ -154,7 +155,11 @@ fn obstacle(kind: ConditionKind, target: &Target, sight: &Sight, age: Duration) 
         _ => return None,
     };
     let occasion = if reason == Reason::Archived { String::new() } else { view.occasion.clone() };
-    Some(Obstacle { reason, occasion, blocks: !(view.completed && kind == AllCompleted) })
+    Some(Obstacle {
+        reason,
+        occasion,
+        blocks: reason != Reason::Silent && !(view.completed && kind == AllCompleted),
+    })
 }
 
 #[cfg(test)]
@@ -164,7 +169,7 @@ mod tests {
     fn seen(status: Status, attention: Option<Attention>) -> View {
         let (archived, completed) =
             (status == Status::Archived, matches!(status, Status::Completed | Status::Archived));
-        View { state: State { status, attention }, archived, completed, ..View::default() }
+        View { state: State { status, attention, dismissed: false }, archived, completed, ..View::default() }
     }
 
     /// "fires", "hopeless" or the obstacles' reasons.

@@ -97,14 +97,13 @@ pub fn admission(mirror: &Mirror, connection: &Connection, parcel: &Parcel) -> R
             Error::new(Code::ThreadInactive, format!("{reference} {what}."))
         })?;
     let row = &entry.row;
-    let blocked = row.has_pending_approvals || (row.has_pending_user_input && !row.question_is_optional);
     if entry.is_occupied() && !parcel.delivery.steers() {
         let message = format!(
             "{reference} is busy. Add --enqueue to deliver once it is idle, or leave out --no-steer."
         );
         return Err(Error::new(Code::ThreadBusy, message));
     }
-    if entry.is_occupied() && blocked && !connection.server.can_steer_past_requests() {
+    if entry.is_occupied() && entry.is_blocked() && !connection.server.can_steer_past_requests() {
         let message = format!(
             "{reference} is waiting for an answer, and a message now would hang it. Answer with `approve` or `respond`, \
              stop it with `manage --action interrupt`, or add --enqueue to deliver once it is idle."
@@ -156,12 +155,14 @@ impl Courier<'_> {
             return self.dispatch(parcel, machine, connection, None).await;
         }
         let _gate = machine.gate(&parcel.to.thread).await;
-        // If an earlier attempt arrived, the thread is busy with this very message.
         if parcel.status == MessageStatus::Dispatching
-            && self.may_have_arrived(parcel, machine, connection).await?
+            && self.follower.is_due(&machine.mirror(), parcel)
+            && let Some(next) = self
+                .recover(parcel, machine, connection)
+                .await
+                .inspect_err(|_| self.follower = Follower::default())?
         {
-            let row = machine.mirror().threads.get(&parcel.to.thread).map(|entry| entry.row.clone());
-            return self.dispatch(parcel, machine, connection, row).await;
+            return Ok(next);
         }
         let check = || admission(&machine.mirror(), connection, parcel);
         if let Some(reason) = check().err().and_then(|error| waits_out(parcel, &error)) {
@@ -212,20 +213,25 @@ impl Courier<'_> {
         })
     }
 
-    async fn may_have_arrived(
+    /// Gets the receipt of an earlier attempt, if one arrived. The thread may well be busy with this
+    /// very message, or have been put away since.
+    async fn recover(
         &mut self,
         parcel: &Parcel,
-        machine: &Machine,
+        machine: &Arc<Machine>,
         connection: &Connection,
-    ) -> Result<bool> {
-        if !self.follower.is_due(&machine.mirror(), parcel) {
-            return Ok(false);
+    ) -> Result<Option<Next>> {
+        let row = machine.mirror().threads.get(&parcel.to.thread).map(|entry| entry.row.clone());
+        match connection.fate(&parcel.to.thread, &parcel.message_id).await? {
+            Some(Fate::Absent) => Ok(None),
+            Some(_) => self.dispatch(parcel, machine, connection, row).await.map(Some),
+            None => {
+                Ok(connection.earlier_receipt(&parcel.order(row.as_deref(), false)).await?.map(|sequence| {
+                    self.engine.edit(|ledger| ledger.accept(self.position, sequence));
+                    Next::Continue
+                }))
+            }
         }
-        let fate = connection
-            .fate(&parcel.to.thread, &parcel.message_id)
-            .await
-            .inspect_err(|_| self.follower = Follower::default())?;
-        Ok(fate.is_some_and(|fate| fate != Fate::Absent))
     }
 
     async fn dispatch(

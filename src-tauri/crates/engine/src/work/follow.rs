@@ -73,12 +73,17 @@ impl Courier<'_> {
             .inspect_err(|_| self.follower = Follower::default())?;
         if fate != Some(Fate::Pending) {
             // The thread must read as running before this parcel stops holding it.
-            machine.confirm().await.inspect_err(|_| self.follower = Follower::default())?;
+            let known = async {
+                machine.confirm().await?;
+                machine.until(|mirror| mirror.knows(thread)).await
+            };
+            known.await.inspect_err(|_| self.follower = Follower::default())?;
             if !parcel.is_answered() && has_worktree() {
                 self.change(|parcel| parcel.has_worktree = true);
             }
         }
         let dropped = fate == Some(Fate::Cancelled);
+        let may_run = matches!(fate, Some(Fate::Held) | None);
         let error = match fate {
             Some(Fate::Started) if !parcel.is_answered() && !has_worktree() => Error::new(
                 Code::WorktreeFailed,
@@ -95,10 +100,8 @@ impl Courier<'_> {
                 if occupied || parcel.accepted_at.is_some_and(|at| Time::now().since(at) < START_WINDOW) {
                     return Ok(WAITING);
                 }
-                let error =
-                    not_run("has not started it in two minutes. Read the thread before you send it again.");
-                self.engine.edit(|ledger| ledger.resend_or_fail(self.position, error));
-                return Ok(Next::Continue);
+                self.overdue(parcel, connection);
+                return Ok(WAITING);
             }
             Some(Fate::Held) => {
                 not_run("holds it in the thread's queue. It runs only if someone resumes that queue in T3.")
@@ -119,6 +122,7 @@ impl Courier<'_> {
             return Ok(self.fail(failed_launch(parcel, machine, connection, error).await));
         }
         self.engine.edit(|ledger| {
+            ledger.change(self.position, |parcel| parcel.may_run = may_run);
             if dropped {
                 ledger.resend_or_fail(self.position, error)
             } else {
@@ -128,13 +132,34 @@ impl Courier<'_> {
         Ok(Next::Continue)
     }
 
+    /// T3 starts turns one at a time, so a message can be stuck behind another thread. It is lost
+    /// only if T3 has restarted, which a server on this computer would have shown.
+    fn overdue(&self, parcel: &Parcel, connection: &Connection) {
+        let maybe_restarted =
+            connection.server.started_at.is_none() && Some(connection.opened_at) > parcel.accepted_at;
+        if maybe_restarted {
+            let error = not_run(
+                "has not started it in two minutes, and may have restarted. Read the thread before you send it again.",
+            );
+            self.engine.edit(|ledger| {
+                ledger.change(self.position, |parcel| parcel.may_run = true);
+                ledger.resend_or_fail(self.position, error);
+            });
+        } else if !parcel.overdue {
+            let error = not_run(
+                "has not started it in two minutes, and seems stuck. Do not send it again; it runs when T3 recovers.",
+            );
+            self.engine.edit(|ledger| ledger.warn(self.position, &error));
+        }
+    }
+
     /// For a thread that T3 no longer serves: whether its last row shows a turn that took the message up.
     fn ran_before_it_left(&self, parcel: &Parcel, machine: &Machine) -> bool {
         let mirror = machine.mirror();
-        mirror
-            .threads
-            .get(&parcel.to.thread)
-            .is_some_and(|entry| entry.row.latest_turn.is_some() && !entry.row.message_not_started)
+        let row = mirror.threads.get(&parcel.to.thread).map(|entry| &entry.row);
+        row.is_some_and(|row| {
+            row.has_active_turn() || (row.latest_turn.is_some() && !row.message_not_started)
+        })
     }
 }
 
@@ -174,7 +199,7 @@ pub async fn failed_launch(
     {
         let base = launch.branch.as_deref().unwrap_or_default();
         error.message = format!(
-            "No worktree could be made from {base}; check that the branch exists on {}. {}",
+            "No worktree could be made from the branch {base} on {}. {}",
             parcel.to.name, error.message
         );
         // Scripts know a refusal by its own code.

@@ -6,11 +6,13 @@ use std::{
 };
 
 use t3threads_api::{
-    Error, Time,
+    Code, Error, Result, Time,
     caller::Caller,
     commands::{MessageStatus, WatcherStatus},
     prompt, text,
 };
+
+use crate::machine::mirror::QUEUED;
 
 use super::{
     address::Address,
@@ -131,17 +133,31 @@ impl Ledger {
         self.change_fired(&parcel, |watcher| {
             (watcher.status, watcher.failure) = (WatcherStatus::Failed, Some(error.on(&parcel.to.name)))
         });
-        if let Some(sender) = parcel.from.address().filter(|_| answered) {
-            let heading = format!(
-                "[t3threads message {} failed]\nYour message to {} did not run ({}): {}\nIt began: {}",
-                parcel.id,
-                parcel.to.reference(),
-                error.code,
-                text::one_line(&error.message, 600),
-                serde_json::json!(text::one_line(&parcel.prompt, 120)),
-            );
-            self.tell(sender, &parcel.surroundings, Note { heading, ..Note::default() });
+        if answered {
+            self.tell_sender(&parcel, "failed", &error);
         }
+    }
+
+    /// Tells the sender of a parcel that is still being followed what is wrong with it.
+    pub fn warn(&mut self, position: i64, error: &Error) {
+        if let Some(parcel) =
+            self.change(position, |parcel| (parcel.overdue, parcel.error) = (true, Some(error.clone())))
+        {
+            self.tell_sender(&parcel, "is delayed", error);
+        }
+    }
+
+    fn tell_sender(&mut self, parcel: &Parcel, what: &str, error: &Error) {
+        let Some(sender) = parcel.from.address() else { return };
+        let heading = format!(
+            "[t3threads message {} {what}]\nYour message to {} has not run ({}): {}\nIt began: {}",
+            parcel.id,
+            parcel.to.reference(),
+            error.code,
+            text::one_line(&error.message, 600),
+            serde_json::json!(text::one_line(&parcel.prompt, 120)),
+        );
+        self.tell(sender, &parcel.surroundings, Note { heading, ..Note::default() });
     }
 
     /// Adds a note to the notice that is waiting for a thread, or queues a new one.
@@ -228,18 +244,23 @@ impl Ledger {
         wakers
     }
 
-    /// If `caller` were to wait for `targets`: the chain of waiting threads that leads back to it.
-    pub fn cycle<'a>(
+    /// Fails if `caller`, by waiting for `targets`, would in the end be waiting for itself.
+    pub fn refuse_cycle<'a>(
         &'a self,
         caller: &Address,
         targets: impl Iterator<Item = &'a Address>,
-    ) -> Option<Vec<&'a Address>> {
+    ) -> Result<()> {
         let mut chains: Vec<Vec<&Address>> = targets.map(|target| vec![target]).collect();
         let mut visited: Vec<&Address> = Vec::new();
         while let Some(chain) = chains.pop() {
             let last = chain[chain.len() - 1];
             if last.same_thread(caller) {
-                return Some(chain);
+                let chain: Vec<_> = chain.into_iter().map(Address::reference).collect();
+                let message = format!(
+                    "This would close a cycle in which nobody wakes: you wait for {}, which is you. Leave that thread out.",
+                    chain.join(", which waits for ")
+                );
+                return Err(Error::new(Code::WatchCycle, message));
             }
             if visited.iter().any(|seen| seen.same_thread(last)) {
                 continue;
@@ -253,8 +274,6 @@ impl Ledger {
                 its_own.filter(|watcher| watcher.awaits_completion()).flat_map(|watcher| &watcher.targets);
             chains.extend(awaited.map(|target| [&chain[..], &[&target.address]].concat()));
         }
-        None
+        Ok(())
     }
 }
-
-const QUEUED: &str = "queued message";

@@ -55,6 +55,11 @@ pub fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
+/// An id that is the same for the same text, and does not reveal it.
+pub fn digest(text: &str) -> String {
+    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, text.as_bytes()).to_string()
+}
+
 impl Work {
     pub fn load(store: &store::Store) -> Result<Self> {
         let (parcels, watchers, last_position) = store.read_now(store::work::unfinished)?;

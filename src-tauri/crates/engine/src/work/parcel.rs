@@ -20,6 +20,8 @@ pub struct Parcel {
     pub id: String,
     /// The key by which a repeat of the request finds it.
     pub request: Option<String>,
+    /// Tells a repeat from another message under the same key, even once the prompt is erased.
+    pub digest: String,
     pub to: Address,
     pub from: Sender,
     pub surroundings: Caller,
@@ -43,6 +45,10 @@ pub struct Parcel {
     pub started: bool,
     /// Its sender stopped waiting before the outcome was known.
     pub left_unknown: bool,
+    /// Its sender has been told that T3 is slow to start it.
+    pub overdue: bool,
+    /// It is marked as failed, but it may have run or may yet. A repeat must not send it again.
+    pub may_run: bool,
     /// How often it has been sent anew after T3 dropped it.
     pub resent: u32,
     pub error: Option<Error>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use t3threads_api::{Code, Result, Time, text};
 
 use crate::{
@@ -72,6 +72,21 @@ fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate
     }
 }
 
+/// For a thread that T3 no longer serves: the receipt of an earlier attempt, if one arrived. T3
+/// answers a repeat with the first sequence, and never runs a new message to such a thread.
+pub async fn earlier_receipt(connection: &Connection, order: &Order) -> Result<Option<u64>> {
+    let archive = connection.call("orchestration.getArchivedShellSnapshot", json!({})).await?;
+    let mut command = order.described();
+    command.as_object_mut().and_then(|command| command.shift_remove("bootstrap"));
+    match connection.call(DISPATCH, command).await {
+        Ok(receipt) => Ok(receipt["sequence"]
+            .as_u64()
+            .filter(|&sequence| Some(sequence) <= archive["snapshotSequence"].as_u64())),
+        Err(error) if error.code == Code::RpcRejected => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
 /// A launch is several steps, and T3 remembers only the last by its id. So we look at how far the
 /// first attempt came, and ask for the rest.
 pub async fn finish_launch(connection: &Connection, api: &Api, order: &Order) -> Result<Option<u64>> {
@@ -89,7 +104,7 @@ pub async fn finish_launch(connection: &Connection, api: &Api, order: &Order) ->
         tokio::time::sleep(ABANDON_DELAY).await;
         found = read().await?;
     }
-    let Some(detail) = found else { return Ok(None) };
+    let Some(detail) = found else { return earlier_receipt(connection, order).await };
 
     let mut command = order.described();
     let steps = command.as_object_mut().and_then(|command| command.shift_remove("bootstrap"));

@@ -35,6 +35,7 @@ struct Content<'a> {
     messages: Vec<&'a RawValue>,
     archived_at: Option<&'a str>,
     latest_turn: Option<&'a RawValue>,
+    session: Option<&'a RawValue>,
     activities: Rows<'a>,
     proposed_plans: Rows<'a>,
     checkpoints: Rows<'a>,
@@ -59,7 +60,7 @@ fn decode(body: &str) -> Result<History> {
     let checkpoints: Vec<_> = json::values(thread.checkpoints).collect();
     let messages: Vec<_> = json::values(Some(thread.messages)).filter_map(|row| message(&row)).collect();
     let turn = thread.latest_turn.map(|turn| json::value(turn.get())).unwrap_or_default();
-    let (requests, dead_requests) = requests(thread.activities.clone());
+    let (requests, dead_requests) = requests(thread.activities.clone(), &turn, thread.session);
     let correction =
         correction(&turn, thread.activities.as_deref().unwrap_or_default(), &messages, plan.as_ref());
     Ok(History {
@@ -119,8 +120,12 @@ fn message(row: &Value) -> Option<Message> {
     })
 }
 
-/// The requests that are open, and the ids of those whose answer found the agent gone.
-fn requests(activities: Rows) -> (Vec<Request>, Vec<String>) {
+/// The requests that are open, and the ids of those whose agent is gone. T3 leaves those open
+/// until someone tries to answer them.
+fn requests(activities: Rows, turn: &Value, session: Option<&RawValue>) -> (Vec<Request>, Vec<String>) {
+    let running = turn["state"] == "running"
+        || session.is_some_and(|session| json::value(session.get())["status"] == "running");
+    let mut outlived = Vec::new();
     let (mut open, mut dead_ids): (Vec<Request>, Vec<String>) = Default::default();
     // Most activities are tool calls with large payloads, which need not be decoded.
     for activity in activities.into_iter().flatten().filter(|row| row.get().contains("\"requestId\"")) {
@@ -143,6 +148,9 @@ fn requests(activities: Rows) -> (Vec<Request>, Vec<String>) {
                 continue;
             }
         };
+        if !running || activity.str("turnId").is_some_and(|own| turn["turnId"] != own) {
+            outlived.push(id.clone());
+        }
         open.push(Request {
             id,
             kind: kind.into(),
@@ -152,5 +160,6 @@ fn requests(activities: Rows) -> (Vec<Request>, Vec<String>) {
             ..Request::default()
         });
     }
+    dead_ids.extend(open.extract_if(.., |request| outlived.contains(&request.id)).map(|request| request.id));
     (open, dead_ids)
 }

@@ -14,11 +14,9 @@ pub async fn fate(api: &Api, thread: &str, message: &str) -> Result<Option<Fate>
         let Some(body) = api.thread(thread, part, &[]).await? else { break };
         let answer = json::value(&body);
         let projection = answer.get("projection").ok_or_else(|| json::unexpected("a thread"))?;
-        if !projection["thread"]["deletedAt"].is_null() {
-            break;
-        }
         match judge(projection, message) {
             Fate::Absent if part.is_some() && answer.flag("hasMoreHistory") => {}
+            Fate::Absent | Fate::Pending if !projection["thread"]["deletedAt"].is_null() => break,
             fate => return Ok(Some(fate)),
         }
     }

@@ -141,8 +141,8 @@ fn main() -> ExitCode {
         if sims.is_empty() { "a real T3" } else { "simulated machines with a real T3's service times" };
     println!("{} threads and {text_size:.0} MB of text, on {kind}\n", references.len());
     let mut report = Report::begin();
-    report.reference("`curl` of T3's shell route", shell);
-    report.reference("reading every thread from T3", read_all);
+    report.remark("`curl` of T3's shell route", shell, "ms");
+    report.remark("reading every thread from T3", read_all, "ms");
 
     let cli = |arguments: &[&str]| {
         let output = user.command(arguments).output().unwrap();
@@ -193,7 +193,15 @@ fn main() -> ExitCode {
     report.figure("first fill", fill, "ms", 1.5 * read_all);
 
     report.figure("memory, engine", usage::memory(pid), "MB", if usual { 30.0 } else { 100.0 });
-    report.figure("memory, MCP process", usage::memory(mcp.lines.child.id() as i32), "MB", 10.0);
+    // All MCP processes and the engine share the program's pages, so each costs only its own.
+    let server = mcp.lines.child.id() as i32;
+    report.figure(
+        "memory, each MCP process",
+        usage::anonymous_memory(server).unwrap_or(usage::memory(server)),
+        "MB",
+        10.0,
+    );
+    report.remark("the same, with shared program pages", usage::memory(server), "MB");
     usage::wait_until_idle(pid);
     if let Some(before) = usage::work(pid) {
         thread::sleep(IDLE);

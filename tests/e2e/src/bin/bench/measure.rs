@@ -53,8 +53,8 @@ impl Report {
         Self { missed: 0 }
     }
 
-    pub fn reference(&self, job: &str, time: f64) {
-        println!("| {job} | {} ms | | | |", number(time));
+    pub fn remark(&self, job: &str, value: f64, unit: &str) {
+        println!("| {job} | {} {unit} | | | |", number(value));
     }
 
     pub fn times(&mut self, job: &str, times: &Times, target: Option<f64>, reference: Option<f64>) {

@@ -13,6 +13,14 @@ pub fn memory(pid: i32) -> f64 {
     String::from_utf8_lossy(&output.stdout).trim().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
+/// The part of that which is the process's own, in MB. Known only on Linux.
+pub fn anonymous_memory(pid: i32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kilobytes =
+        status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?.trim().strip_suffix(" kB")?;
+    Some(kilobytes.parse::<f64>().ok()? * 1024.0 / 1e6)
+}
+
 /// Known only on Linux. A thread that has ended no longer counts.
 pub fn work(pid: i32) -> Option<Work> {
     let tasks = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
