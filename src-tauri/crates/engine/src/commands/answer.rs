@@ -247,13 +247,11 @@ fn answers<'a>(questions: &[Question], typed: impl Iterator<Item = &'a str>) -> 
     let ids = || questions.iter().map(|question| format!("{:?}", question.id)).collect::<Vec<_>>().join(", ");
     let mut chosen: Vec<Vec<String>> = vec![Vec::new(); questions.len()];
     for pair in typed {
-        let splits =
-            pair.match_indices('=').map(|(at, _)| (text::fold(pair[..at].trim()), pair[at + 1..].trim()));
-        let named = splits
-            .filter_map(|(id, value)| {
-                Some((questions.iter().position(|question| text::fold(question.id.trim()) == id)?, value))
-            })
-            .last();
+        let mut splits =
+            pair.rmatch_indices('=').map(|(at, _)| (text::fold(pair[..at].trim()), pair[at + 1..].trim()));
+        let named = splits.find_map(|(id, value)| {
+            Some((questions.iter().position(|question| text::fold(question.id.trim()) == id)?, value))
+        });
         let (index, value) = named
             .or((questions.len() == 1 && !pair.contains('=')).then_some((0, pair)))
             .filter(|(_, value)| !value.is_empty())

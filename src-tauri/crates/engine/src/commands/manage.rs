@@ -1,25 +1,16 @@
-//! `manage`, and the sending of one order that `approve` and `respond` share.
-
-use std::{sync::Arc, time::Duration};
+//! `manage`.
 
 use t3threads_api::{
-    Code, Error, Result, Time,
+    Code, Error, Result,
     command::Handle,
     commands::{Dispatched, Manage, ManageAction},
     config::Power,
     model::Mode,
     text,
 };
-use t3threads_t3::{Action, Order, Thread};
-use tokio::time::Instant;
+use t3threads_t3::Action;
 
-use super::{Call, deleted, send, start::ModelChoice};
-use crate::{
-    fleet::Fleet,
-    link::CONNECT_DEADLINE,
-    lookup::Found,
-    work::{self, address::Address, courier},
-};
+use super::{Call, start::ModelChoice};
 
 impl Handle<Manage> for Call {
     async fn handle(&self, input: Manage) -> Result<Dispatched> {
@@ -95,93 +86,5 @@ impl Handle<Manage> for Call {
             }
         };
         self.order(&found, &found.id, action, "", input.dry_run).await
-    }
-}
-
-impl Found {
-    pub fn address(&self) -> Address {
-        Address::on(&self.reached.name, &self.reached.link, &self.id)
-    }
-
-    pub fn row(&self) -> Result<Arc<Thread>> {
-        let row = self.machine.mirror().threads.get(&self.id).map(|entry| entry.row.clone());
-        row.ok_or_else(|| deleted(&self.reached.name, &self.id))
-    }
-
-    /// Brings the thread's row up to date with T3.
-    pub async fn confirm(&self) -> Result<()> {
-        self.machine.confirm().await?;
-        self.machine.until(|mirror| mirror.knows(&self.id)).await
-    }
-}
-
-impl Call {
-    pub(super) async fn live_thread(&self, fleet: &Fleet, typed: &str, env: Option<&str>) -> Result<Found> {
-        let found = self.thread(fleet, typed, env).await?;
-        found.reached.live()?;
-        found.confirm().await?;
-        Ok(found)
-    }
-
-    /// Sends one order about `thread`, which is the found one or its subagent, until T3 answers.
-    /// `step` tells a command's orders apart; their ids are the same if the request comes again.
-    pub(super) async fn order(
-        &self,
-        found: &Found,
-        thread: &str,
-        action: Action,
-        step: &str,
-        dry_run: bool,
-    ) -> Result<Dispatched> {
-        let command_id = work::digest(&format!("{} {step}", self.id));
-        let order = Order { command_id, thread_id: thread.into(), created_at: Time::now(), action };
-        let (machine, context) = (&found.machine, found.reached.context(&found.machine));
-        let address = Address { thread: thread.into(), ..found.address() };
-        let first = found.reached.live()?;
-        let preview = send::dry_run(context.clone(), &first, &address, &order)?;
-        if dry_run {
-            return Ok(preview);
-        }
-        let (mut deadline, mut asked) = (Instant::now() + CONNECT_DEADLINE, false);
-        let sequence = loop {
-            let connection = self
-                .engine
-                .changes
-                .until(deadline, || machine.live())
-                .await
-                .filter(|_| Instant::now() < deadline);
-            let Some(connection) = connection else {
-                let error = match asked {
-                    true => Error::new(
-                        Code::DispatchUnknown,
-                        "The machine went away before its receipt came. Look at the thread before you try again.",
-                    ),
-                    false => Error::new(
-                        Code::RpcConnectFailed,
-                        "T3 stopped answering, and nothing was sent. Try again.",
-                    ),
-                };
-                return Err(send::with_ids(error, &address, &order.command_id));
-            };
-            let outcome = connection.dispatch(&order).await;
-            machine.wrote();
-            match outcome {
-                Ok(sequence) => break sequence,
-                Err(error) if courier::is_refusal(&error, &connection, asked) => {
-                    return Err(send::with_ids(error, &address, &order.command_id));
-                }
-                Err(_) if asked => tokio::time::sleep(Duration::from_millis(100)).await,
-                Err(_) => (deadline, asked) = (Instant::now() + CONNECT_DEADLINE, true),
-            }
-        };
-        Ok(Dispatched {
-            context: Some(context),
-            reference: address.reference(),
-            thread_id: Some(order.thread_id),
-            command_id: Some(order.command_id),
-            status: Some("accepted".into()),
-            sequence: Some(sequence),
-            ..Dispatched::default()
-        })
     }
 }

@@ -13,7 +13,7 @@ use t3threads_api::{
 };
 use t3threads_t3::{Connection, GitCheckout, Launch, Model, Project, Workspace};
 
-use super::{Call, send};
+use super::{Call, post};
 use crate::{
     fleet::Reached,
     git,
@@ -92,7 +92,7 @@ impl ModelChoice {
 
 impl Handle<Start> for Call {
     async fn handle(&self, mut input: Start) -> Result<Dispatched> {
-        let prompt = send::prompt_of(input.prompt.take(), input.prompt_file.as_ref())?;
+        let prompt = post::prompt_of(input.prompt.take(), input.prompt_file.as_ref())?;
         let choice = ModelChoice::new(
             input.provider.take(),
             input.model.take(),
@@ -165,7 +165,7 @@ impl Handle<Start> for Call {
         };
         // This also refuses what the server cannot do.
         let preview =
-            send::dry_run(reached.context(machine), &connection, &parcel.to, &parcel.order(None, false))?;
+            post::dry_run(reached.context(machine), &connection, &parcel.to, &parcel.order(None, false))?;
         if input.dry_run { Ok(preview) } else { self.post(parcel, request, wait).await }
     }
 }

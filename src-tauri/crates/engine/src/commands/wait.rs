@@ -1,25 +1,23 @@
-//! `wait`, and the `--wait` of `start` and `send`.
+//! `wait`.
 
-use std::{collections::HashSet, ops::ControlFlow, time::Duration};
+use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
-use serde_json::json;
 use t3threads_api::{
     Result,
     caller::Kind,
     command::Handle,
-    commands::{Dispatched, MessageStatus, Outcome, Wait, Waited},
+    commands::{Outcome, Wait, Waited},
     input::Count,
-    model::{Attention, Message, Status, Turn},
+    model::{Attention, Status},
 };
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{Call, send};
+use super::Call;
 use crate::{
     lookup::{self, Found},
-    machine::{LONGEST_WAIT, Machine},
-    store::messages::{self, END},
+    machine::{LONGEST_WAIT, Machine, last_word::LastWord},
     work::{address::Address, conditions::Sight},
 };
 
@@ -27,15 +25,15 @@ use crate::{
 const MCP_LIMIT: Duration = Duration::from_secs(50);
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 /// After the deadline, the last replies are not waited for longer than this.
-const LAST_LOOK: Duration = Duration::from_secs(3);
+pub const LAST_LOOK: Duration = Duration::from_secs(3);
 
-fn sight(machine: &Machine, thread: &str) -> Sight {
+pub fn sight(machine: &Machine, thread: &str) -> Sight {
     machine.live().map_or(Sight::Unknown, |connection| {
         Sight::of(&machine.mirror(), thread, connection.server.now(), false)
     })
 }
 
-fn has_stopped(sight: &Sight, going: &[Status]) -> bool {
+pub fn has_stopped(sight: &Sight, going: &[Status]) -> bool {
     match sight {
         Sight::Thread(view) => {
             view.archived
@@ -84,9 +82,26 @@ impl Handle<Wait> for Call {
             confirmed = false;
             self.pause(&mut signal, if unclear { deadline + LAST_LOOK } else { deadline }).await;
         };
-        let outcomes = join_all(threads.iter().map(|found| self.outcome(found))).await;
+        let outcomes = join_all(threads.iter().map(outcome)).await;
         Ok(Waited { threads: outcomes.into_iter().collect::<Result<_>>()?, timed_out })
     }
+}
+
+async fn outcome(Found { reached, machine, id }: &Found) -> Result<Outcome> {
+    let (reference, stale) = (lookup::reference(&reached.name, id), machine.live().is_none());
+    Ok(match machine.last_word(id).await? {
+        Some(LastWord { state, reply, error, .. }) => {
+            Outcome { reference, status: state.status, attention: state.attention, error, reply, stale }
+        }
+        None => Outcome {
+            reference,
+            status: Status::Deleted,
+            attention: None,
+            error: None,
+            reply: None,
+            stale: false,
+        },
+    })
 }
 
 impl Call {
@@ -111,154 +126,9 @@ impl Call {
     }
 
     /// Until anything changes. Asking for the fleet keeps a patient caller's machines connected.
-    async fn pause(&self, signal: &mut tokio::sync::watch::Receiver<()>, deadline: Instant) {
+    pub(super) async fn pause(&self, signal: &mut tokio::sync::watch::Receiver<()>, deadline: Instant) {
         if timeout_at(deadline.min(Instant::now() + LONGEST_WAIT), signal.changed()).await.is_err() {
             let _ = self.engine.links(&self.caller);
         }
     }
-
-    async fn outcome(&self, found: &Found) -> Result<Outcome> {
-        let Found { reached, machine, id } = found;
-        let reference = lookup::reference(&reached.name, id);
-        let entry = machine.mirror().threads.get(id).map(|entry| (entry.key, entry.row.clone(), entry.state));
-        let Some((key, row, state)) = entry else {
-            return Ok(Outcome {
-                reference,
-                status: Status::Deleted,
-                attention: None,
-                error: None,
-                reply: None,
-                stale: false,
-            });
-        };
-        let _ = tokio::time::timeout(LAST_LOOK, machine.copied(id)).await;
-        let (reply, notes) = self
-            .engine
-            .store
-            .read(move |db| Ok((messages::reply(db, key)?, messages::notes(db, key)?)))
-            .await?;
-        let error = row.session.as_ref().and_then(|session| session.last_error.clone()).or(notes.failure);
-        let error = error.filter(|_| state.status == Status::Error);
-        Ok(Outcome {
-            reference,
-            status: state.status,
-            attention: state.attention,
-            error,
-            reply,
-            stale: machine.live().is_none(),
-        })
-    }
-
-    /// Waits for the turn that a parcel starts or joins, and sends on what the agent says meanwhile.
-    pub(super) async fn reply_to(&self, position: i64, deadline: Instant) -> Result<Dispatched> {
-        let mut signal = self.engine.changes.subscribe();
-        let (mut sent, mut confirmed, mut read_at) = (HashSet::new(), false, None);
-        let (mut said, mut superseded) = (Vec::new(), false);
-        loop {
-            signal.mark_unchanged();
-            let parcel = self.engine.parcel(position).await?;
-            if matches!(parcel.status, MessageStatus::Failed | MessageStatus::Cancelled) {
-                return Err(send::failure(&parcel));
-            }
-            self.report("Waiting for the reply", 0, None);
-            let mut answer = self.describe(&parcel);
-            let machine = parcel.to.environment_id.as_ref().and_then(|id| self.engine.loaded(id));
-            let (mut over, thread) = (false, &parcel.to.thread);
-            if let Some(machine) = machine.as_ref().filter(|_| parcel.status == MessageStatus::Accepted) {
-                let seen = sight(machine, thread);
-                let asking = matches!(&seen, Sight::Thread(view) if view.state.attention.is_some_and(|need| need <= Attention::Input));
-                over = (parcel.started || asking) && has_stopped(&seen, &[Status::Running]);
-                if over && !confirmed {
-                    confirmed = machine.confirm().await.is_ok()
-                        && timeout_at(deadline + LAST_LOOK, machine.copied(thread))
-                            .await
-                            .is_ok_and(|copied| copied.is_ok());
-                    if confirmed || Instant::now() < deadline {
-                        continue;
-                    }
-                }
-                let entry = machine
-                    .mirror()
-                    .threads
-                    .get(thread)
-                    .map(|entry| (entry.key, entry.row.clone(), entry.state, entry.fetch.have));
-                answer.thread_status = Some(entry.as_ref().map_or(Status::Deleted, |entry| entry.2.status));
-                if let Some((key, row, state, have)) = entry {
-                    answer.attention = state.attention;
-                    if read_at.replace(have) != Some(have) {
-                        let (id, latest) = (parcel.message_id.clone(), row.latest_turn.clone());
-                        (said, superseded) = self
-                            .engine
-                            .store
-                            .read(move |db| answer_to(db, key, &id, latest.as_ref()))
-                            .await?;
-                    }
-                }
-                for message in said
-                    .iter()
-                    .filter(|message| !message.streaming && sent.insert(message.id.clone()))
-                    .collect::<Vec<_>>()
-                {
-                    self.emit(json!({"type": "message", "id": message.id, "role": message.role, "text": message.text})).await;
-                }
-            }
-            let finished = over || (parcel.started && superseded);
-            if finished || Instant::now() >= deadline {
-                return Ok(Dispatched {
-                    reply: said.pop().map(|message| message.text),
-                    timed_out: Some(!finished),
-                    ..answer
-                });
-            }
-            confirmed = false;
-            self.pause(&mut signal, deadline).await;
-        }
-    }
-}
-
-/// What the agent said after a message in the turn that took it up, and whether a later turn has begun.
-fn answer_to(
-    db: &rusqlite::Connection,
-    thread: i64,
-    message_id: &str,
-    latest: Option<&Turn>,
-) -> rusqlite::Result<(Vec<Message>, bool)> {
-    let (mut after, mut ours) = (Vec::new(), None);
-    messages::walk_back(db, thread, END, |_, message| {
-        if message.id == message_id {
-            ours = Some(message);
-            return ControlFlow::Break(());
-        }
-        after.push(message);
-        ControlFlow::Continue(())
-    })?;
-    after.reverse();
-    Ok(ours.map_or((Vec::new(), false), |ours| its_turn(&ours, after, latest)))
-}
-
-fn its_turn(ours: &Message, after: Vec<Message>, latest: Option<&Turn>) -> (Vec<Message>, bool) {
-    let next_user = after.iter().position(|message| message.role == "user");
-    // The latest turn is another's if it was asked for by a later message, and has begun.
-    let later = latest.filter(|turn| match &ours.turn_id {
-        Some(own) => {
-            turn.turn_id != *own
-                && after.iter().any(|message| message.turn_id.as_ref() == Some(&turn.turn_id))
-        }
-        None => next_user.is_some() && turn.requested_at > Some(ours.created_at),
-    });
-    let is_reply = |message: &&Message| {
-        message.role == "assistant"
-            && !message.text.is_empty()
-            && later.is_none_or(|turn| message.turn_id.as_ref() != Some(&turn.turn_id))
-    };
-    // Where messages do not name their turn, it is that of the last reply before the next message.
-    let (before_next, rest) = after.split_at(next_user.unwrap_or(after.len()));
-    let turn = ours
-        .turn_id
-        .clone()
-        .or_else(|| before_next.iter().rfind(is_reply).or(rest.iter().find(is_reply))?.turn_id.clone());
-    (
-        after.iter().filter(is_reply).filter(|message| message.turn_id == turn).cloned().collect(),
-        later.is_some(),
-    )
 }

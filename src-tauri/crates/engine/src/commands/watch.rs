@@ -43,7 +43,7 @@ impl Handle<Watch> for Call {
         let caller = match &input.caller {
             _ if input.events_only => None,
             // `env` says where bare ids are. The caller may be elsewhere.
-            Some(caller) => Some(self.address(&fleet, caller, env.filter(|_| !caller.split_once(':').is_some_and(|(name, _)| fleet.find(name).is_some()))).await?.0),
+            Some(caller) => Some(self.address(&fleet, caller, env.filter(|_| caller.split_once(':').is_none_or(|(name, _)| fleet.find(name).is_none()))).await?.0),
             None => Some(self.identify(&fleet).await?.0.address().cloned().ok_or_else(|| {
                 Error::invalid("A watcher wakes a thread. Name one with --caller, add --events-only, or use `t3threads wait`.")
             })?),

@@ -3,6 +3,7 @@
 mod confirm;
 pub mod entry;
 mod fill;
+pub mod last_word;
 pub mod mirror;
 mod removals;
 

@@ -230,11 +230,11 @@ fn act(ledger: &mut Ledger, finding: Finding) {
             watcher.status =
                 if watcher.caller.is_some() { WatcherStatus::Pending } else { WatcherStatus::Triggered };
             watcher.fired_at = Some(now);
-            let evidence = |(reference, sight)| match sight {
-                &Sight::Thread(ref view) => {
+            let evidence = |(reference, sight): (String, &Sight)| match sight {
+                Sight::Thread(view) => {
                     json!({"ref": reference, "status": view.state.status, "attention": view.state.attention})
                 }
-                &Sight::Deleted => json!({"ref": reference, "status": "deleted"}),
+                Sight::Deleted => json!({"ref": reference, "status": "deleted"}),
                 _ => json!({"ref": reference, "status": "unknown"}),
             };
             watcher.evidence = watcher.refs().into_iter().zip(&sights).map(evidence).collect();
