@@ -140,11 +140,11 @@ impl ProgressBar {
         let template =
             if progress.total.is_some() { "{msg} {bar:30} {pos}/{len}" } else { "{spinner} {msg}" };
         bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
-        bar.set_message(text::one_line(&progress.message, 100));
         bar.update(|state| {
             state.set_len(progress.total.unwrap_or(0));
             state.set_pos(progress.done);
         });
+        bar.set_message(text::one_line(&progress.message, 100));
         bar.enable_steady_tick(Duration::from_millis(100));
     }
 }

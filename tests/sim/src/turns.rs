@@ -87,6 +87,13 @@ impl World {
     }
 
     fn start(&mut self, at: At) {
+        // Protocol 1 takes messages up one at a time, in the order it accepted them.
+        let is_ahead = |timer: &Timer| {
+            matches!(timer.step, Step::Start) && timer.at.thread == at.thread && timer.at.turn < at.turn
+        };
+        if self.protocol == Protocol::One && self.timers.iter().any(is_ahead) {
+            return self.schedule(BEAT, at, Step::Start);
+        }
         let thread = &self.threads[at.thread];
         match thread.turn_in_progress().filter(|&turn| turn != at.turn) {
             None => {}

@@ -186,6 +186,11 @@ impl Server {
         self.protocol == Protocol::Two && !self.supports("serverResolvedCommandContext")
     }
 
+    /// If so, a steer that finds a turn still starting is queued, and the next one overtakes it.
+    pub fn queues_an_early_steer(&self) -> bool {
+        self.protocol == Protocol::Two && !self.steers_by_naming_the_turn()
+    }
+
     /// If not, an interrupt that comes before the turn is running does nothing.
     pub fn can_interrupt_a_start(&self) -> bool {
         self.protocol == Protocol::Two

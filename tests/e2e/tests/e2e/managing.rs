@@ -17,7 +17,8 @@ fn each_action_changes_the_thread_and_the_next_answer_shows_it() {
     for scene in Scene::on_both_protocols() {
         let (user, thread) = (&scene.user, scene.thread("work"));
         let is_set = |value: &Value| value.is_string();
-        let actions: [(&[&str], &str, &dyn Fn(&Value) -> bool); 10] = [
+        type Check<'a> = &'a dyn Fn(&Value) -> bool;
+        let actions: [(&[&str], &str, Check); 10] = [
             (&["settle"], "settledAt", &is_set),
             (&["unsettle"], "settledOverride", &|value| value == "active"),
             (&["snooze", "--until", "2 Hours"], "snoozedUntil", &is_set),

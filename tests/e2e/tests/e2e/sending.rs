@@ -86,6 +86,20 @@ fn a_busy_thread_is_steered_refused_or_waited_for() {
 }
 
 #[test]
+fn steers_sent_while_a_turn_starts_join_it_in_order() {
+    for scene in Scene::on_both_protocols() {
+        let thread = scene.thread("work");
+        scene.t3.faults(|faults| faults.start_delay = Duration::from_millis(300));
+        scene.send(&thread, "first HOLD", &[]);
+        scene.send(&thread, "second", &[]);
+        scene.receives(&thread, 2);
+        scene.send(&thread, "third", &[]);
+        scene.receives(&thread, 3);
+        assert_eq!(prompts(&scene, &thread), ["first HOLD", "second", "third"]);
+    }
+}
+
+#[test]
 fn an_answer_after_a_send_reflects_it() {
     for scene in Scene::on_both_protocols() {
         let thread = scene.thread("work");

@@ -53,6 +53,8 @@ impl World {
         let in_progress = self.threads[thread].turn_in_progress().map(|turn| At { thread, turn });
         let target = match delivery {
             Delivery::Queue => return Ok(None),
+            // It cannot overtake a message that has been accepted and not yet taken up.
+            _ if self.protocol == Protocol::One && !self.queued(thread).is_empty() => return Ok(None),
             Delivery::Auto => return Ok(in_progress.filter(|&at| self[at].status == Status::Running)),
             Delivery::Steer(None) | Delivery::Restart(None) => {
                 in_progress.filter(|&at| self[at].status.interruptible())

@@ -169,6 +169,12 @@ impl Courier<'_> {
             self.note(parcel, None);
             return Ok(Next::Wait(reason));
         }
+        if parcel.delivery.steers()
+            && connection.server.queues_an_early_steer()
+            && self.engine.work.ledger.lock().is_starting(&parcel.to, STEER_PATIENCE)
+        {
+            return Ok(Next::Wait("the message before it to start"));
+        }
         let text = async {
             if parcel.notes.is_empty() {
                 parcel.compose()

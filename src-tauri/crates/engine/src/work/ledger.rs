@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use t3threads_api::{
@@ -222,6 +223,15 @@ impl Ledger {
             other.delivery.is_queued() && !other.is_finished() && other.to.same_thread(&parcel.to)
         };
         parcel.delivery.is_queued() && self.parcels.range(..parcel.position).any(|(_, other)| is_ahead(other))
+    }
+
+    /// Whether T3 accepted a message to this thread a moment ago, and has yet to start it.
+    pub fn is_starting(&self, to: &Address, moment: Duration) -> bool {
+        self.parcels.values().any(|parcel| {
+            !parcel.is_finished()
+                && parcel.to.same_thread(to)
+                && parcel.accepted_at.is_some_and(|at| Time::now().since(at) < moment)
+        })
     }
 
     /// By machine and thread: what of ours will wake it.
