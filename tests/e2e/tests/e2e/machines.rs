@@ -66,6 +66,12 @@ fn a_token_is_remembered_replaced_and_dropped() {
     assert_eq!(code(""), Value::Null);
     assert_eq!((code("mistyped"), code("")), (json!("AUTH_FAILED"), Value::Null));
 
+    // The token meets a connection attempt that is at another stage each time.
+    for delay in 0..20 {
+        user.run(&["service", "restart"]);
+        std::thread::sleep(std::time::Duration::from_micros(delay * 500));
+        assert_eq!((code("from an old shell"), code("")), (json!("AUTH_FAILED"), Value::Null));
+    }
     user.run(&["service", "stop"]);
     assert_eq!((code("from an old shell"), code("")), (json!("AUTH_FAILED"), Value::Null));
 

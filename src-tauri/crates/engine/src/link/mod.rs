@@ -233,16 +233,18 @@ impl Link {
             self.enter(engine, connecting());
         }
         let connection = Arc::new(sign_in::connect(engine, self, server, attempt.token.clone()).await?);
-        if engine.credentials.token(&self.place) != attempt.token {
-            return Ok(());
-        }
+        let still_wanted = || {
+            (engine.credentials.token(&self.place) == attempt.token)
+                .then_some(())
+                .ok_or_else(sign_in::new_token)
+        };
         let synchronized = || {
             tracing::info!(place = self.place.address(), machine = machine.id, "connected");
             attempt.live_since = Some(Instant::now());
             self.enter(engine, Phase::Attached);
         };
         let error = tokio::select! {
-            error = machine.follow(&connection, synchronized) => error,
+            error = machine.follow(&connection, still_wanted, synchronized) => error,
             never = sign_in::keep_fresh(engine, self, &connection) => match never {},
         };
         attempt.went_silent = connection.went_silent();

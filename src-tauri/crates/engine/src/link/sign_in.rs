@@ -19,6 +19,10 @@ pub fn token_required(variable: &str) -> Error {
     Error::new(Code::TokenRequired, message)
 }
 
+pub fn new_token() -> Error {
+    Error::new(Code::ServerUnreachable, "t3threads is reconnecting with a new token.")
+}
+
 fn token_refused(place: &Place) -> Error {
     let Place::Url { origin, token_env } = place else { return Error::internal("a T3 home has no token") };
     let message = format!(
@@ -104,19 +108,16 @@ pub async fn offer_token(engine: &Engine, link: &Link, token: &str, config: &Pat
     if previous.as_deref() == Some(token) || link.refusal(token).is_some() {
         return;
     }
-    let live = link.machine().and_then(|machine| machine.live());
-    if let Some(connection) = &live
+    let live = || link.machine().and_then(|machine| machine.live());
+    if let Some(connection) = live()
         && let Ok(Ok(None)) = tokio::time::timeout(CHECK_DEADLINE, connection.server.check(token)).await
     {
         link.state.lock().refused = Some(token.into());
         return;
     }
     engine.credentials.keep_token(&link.place, token, config);
-    match live {
-        Some(connection) if previous.as_deref() == Some(connection.token()) => {
-            connection
-                .close(Error::new(Code::ServerUnreachable, "t3threads is reconnecting with a new token."));
-        }
+    match live() {
+        Some(connection) if previous.as_deref() == Some(connection.token()) => connection.close(new_token()),
         _ => link.retry_now(),
     }
 }

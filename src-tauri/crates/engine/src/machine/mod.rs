@@ -122,6 +122,7 @@ impl Machine {
     pub async fn follow(
         self: &Arc<Self>,
         connection: &Arc<Connection>,
+        still_wanted: impl FnOnce() -> Result<()>,
         synchronized: impl FnOnce(),
     ) -> Error {
         let _detach = Detach(self);
@@ -153,7 +154,14 @@ impl Machine {
                 Err(error) => return error,
             }
         }
-        *self.connection.lock() = Some(connection.clone());
+        {
+            // Under the lock, so that whoever makes it unwanted afterwards finds it here to close.
+            let mut published = self.connection.lock();
+            if let Err(error) = still_wanted() {
+                return error;
+            }
+            *published = Some(connection.clone());
+        }
         synchronized();
         let stream = async {
             loop {
