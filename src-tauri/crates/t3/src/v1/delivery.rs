@@ -60,7 +60,8 @@ fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate
     let mut activities = detail.list("activities").iter();
     let refusal =
         activities.find(|row| row["kind"] == "provider.turn.start.failed" && is_ours(row.time("createdAt")));
-    let (turn, session) = (&detail["latestTurn"], &detail["session"]);
+    let session = &detail["session"];
+    let turn = super::latest_turn(&detail["latestTurn"], session);
     match refusal {
         Some(refusal) => reason(refusal["payload"].str("detail")),
         None if turn.time("requestedAt").max(turn.time("completedAt")) >= sent => Fate::Started,

@@ -59,8 +59,10 @@ fn decode(body: &str) -> Result<History> {
     let plan = json::values(thread.proposed_plans).next_back().filter(|plan| plan["implementedAt"].is_null());
     let checkpoints: Vec<_> = json::values(thread.checkpoints).collect();
     let messages: Vec<_> = json::values(Some(thread.messages)).filter_map(|row| message(&row)).collect();
-    let turn = thread.latest_turn.map(|turn| json::value(turn.get())).unwrap_or_default();
-    let (requests, dead_requests) = requests(thread.activities.clone(), &turn, thread.session);
+    let [named, session] = [thread.latest_turn, thread.session]
+        .map(|raw| raw.map(|raw| json::value(raw.get())).unwrap_or_default());
+    let turn = super::latest_turn(&named, &session);
+    let (requests, dead_requests) = requests(thread.activities.clone(), &turn, &session);
     let correction =
         correction(&turn, thread.activities.as_deref().unwrap_or_default(), &messages, plan.as_ref());
     Ok(History {
@@ -122,9 +124,8 @@ fn message(row: &Value) -> Option<Message> {
 
 /// The requests that are open, and the ids of those whose agent is gone. T3 leaves those open
 /// until someone tries to answer them.
-fn requests(activities: Rows, turn: &Value, session: Option<&RawValue>) -> (Vec<Request>, Vec<String>) {
-    let running = turn["state"] == "running"
-        || session.is_some_and(|session| json::value(session.get())["status"] == "running");
+fn requests(activities: Rows, turn: &Value, session: &Value) -> (Vec<Request>, Vec<String>) {
+    let running = turn["state"] == "running" || session["status"] == "running";
     let mut outlived = Vec::new();
     let (mut open, mut dead_ids): (Vec<Request>, Vec<String>) = Default::default();
     // Most activities are tool calls with large payloads, which need not be decoded.

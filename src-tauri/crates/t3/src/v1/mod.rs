@@ -4,14 +4,31 @@ pub mod delivery;
 mod history;
 pub mod orders;
 
+use std::borrow::Cow;
+
 pub use history::history;
-use serde_json::Value;
+use serde_json::{Value, json};
 use t3threads_api::model::{Session, Turn};
 
 use crate::{Thread, json::Fields};
 
+/// A checkpoint that comes after the next turn has begun makes T3 name its own turn as the latest
+/// again. The session still names the one that is running.
+fn latest_turn<'a>(named: &'a Value, session: &Value) -> Cow<'a, Value> {
+    match (named.str("turnId"), session.str("activeTurnId")) {
+        (Some(earlier), Some(active)) if earlier != active && session["status"] == "running" => {
+            let since = &session["updatedAt"];
+            Cow::Owned(
+                json!({"turnId": active, "state": "running", "requestedAt": since, "startedAt": since}),
+            )
+        }
+        _ => Cow::Borrowed(named),
+    }
+}
+
 pub fn thread(row: &Value, shared: Thread) -> Thread {
-    let (turn, session) = (&row["latestTurn"], &row["session"]);
+    let session = &row["session"];
+    let turn = latest_turn(&row["latestTurn"], session);
     let turn_times = ["requestedAt", "startedAt", "completedAt"].map(|key| turn.time(key));
     Thread {
         message_may_follow: turn["state"] == "completed"
@@ -41,5 +58,28 @@ pub fn thread(row: &Value, shared: Thread) -> Thread {
         has_pending_user_input: row.flag("hasPendingUserInput"),
         background_liveness: row.text("backgroundLiveness"),
         ..shared
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_checkpoint_does_not_hide_the_running_turn() {
+        let row = |session: Value| {
+            let turn =
+                json!({"turnId": "old", "state": "completed", "completedAt": "2027-01-02T10:00:00.000Z"});
+            let row = json!({
+                "id": "a", "latestUserMessageAt": "2027-01-02T10:00:01.000Z", "latestTurn": turn, "session": session,
+            });
+            let row = crate::Protocol::One.thread(&row).unwrap();
+            let turn = row.latest_turn.unwrap();
+            (turn.turn_id, turn.state, row.message_not_started)
+        };
+        let running =
+            json!({"status": "running", "activeTurnId": "new", "updatedAt": "2027-01-02T10:00:02.000Z"});
+        assert_eq!(row(running), ("new".into(), "running".into(), false));
+        assert_eq!(row(json!({"status": "starting"})), ("old".into(), "completed".into(), true));
     }
 }
