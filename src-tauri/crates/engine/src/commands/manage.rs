@@ -11,6 +11,7 @@ use t3threads_api::{
 use t3threads_t3::Action;
 
 use super::{Call, start::ModelChoice};
+use crate::work::courier;
 
 impl Handle<Manage> for Call {
     async fn handle(&self, input: Manage) -> Result<Dispatched> {
@@ -41,10 +42,7 @@ impl Handle<Manage> for Call {
         }
         let row = found.row()?;
         if row.archived_at.is_some() && !matches!(input.action, A::Unarchive | A::Archive | A::Delete) {
-            return Err(Error::new(
-                Code::ThreadInactive,
-                format!("{} is archived. Unarchive it first.", found.address().reference()),
-            ));
+            return Err(courier::archived(&found.address()));
         }
         // Leaving plan mode is how a plan gets approved.
         if input.mode == Some(Mode::Default) && row.has_actionable_proposed_plan {

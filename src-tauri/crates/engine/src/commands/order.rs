@@ -26,8 +26,7 @@ impl Found {
 
     /// Brings the thread's row up to date with T3.
     pub async fn confirm(&self) -> Result<()> {
-        self.machine.confirm().await?;
-        self.machine.until(|mirror| mirror.knows(&self.id)).await
+        self.machine.confirm_thread(&self.id).await
     }
 }
 
@@ -72,10 +71,7 @@ impl Call {
                         Code::DispatchUnknown,
                         "The machine went away before its receipt came. Look at the thread before you try again.",
                     ),
-                    false => Error::new(
-                        Code::RpcConnectFailed,
-                        "T3 stopped answering, and nothing was sent. Try again.",
-                    ),
+                    false => courier::not_sent(),
                 };
                 return Err(post::with_ids(error, &address, &order.command_id));
             };

@@ -18,6 +18,7 @@ use crate::{
     work::{
         self,
         address::{Address, Location},
+        courier,
         parcel::Parcel,
         sender::Sender,
     },
@@ -202,13 +203,7 @@ impl Call {
     async fn give_up(&self, position: i64) -> Result<Arc<Parcel>> {
         self.engine.edit(|ledger| match ledger.parcels.get(&position) {
             Some(parcel) if parcel.status == MessageStatus::Pending && !parcel.left_unknown => {
-                ledger.fail(
-                    position,
-                    Error::new(
-                        Code::RpcConnectFailed,
-                        "T3 stopped answering, and nothing was sent. Try again.",
-                    ),
-                );
+                ledger.fail(position, courier::not_sent());
             }
             _ => drop(ledger.change(position, |parcel| parcel.left_unknown = true)),
         });

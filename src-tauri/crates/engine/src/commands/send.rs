@@ -73,10 +73,7 @@ impl Handle<Send> for Call {
                 return Ok(Dispatched { delivery: Some(delivery.name().into()), ..preview });
             }
         } else if earlier.is_none() && self.is_archived(&parcel.to) {
-            return Err(Error::new(
-                Code::ThreadInactive,
-                format!("{} is archived. Unarchive it first.", parcel.to.reference()),
-            ));
+            return Err(courier::archived(&parcel.to));
         }
         self.post(parcel, request, wait).await
     }

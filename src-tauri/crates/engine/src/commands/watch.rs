@@ -18,7 +18,7 @@ use crate::{
     store,
     work::{
         address::{Address, Location},
-        conditions,
+        conditions, courier,
         watcher::{Target, Watcher},
     },
 };
@@ -71,10 +71,7 @@ impl Handle<Watch> for Call {
             .chain(&caller)
             .find(|address| self.is_archived(address))
         {
-            return Err(Error::new(
-                Code::ThreadInactive,
-                format!("{} is archived. Unarchive it first.", archived.reference()),
-            ));
+            return Err(courier::archived(archived));
         }
         let created_at = Time::now();
         let watcher = Watcher {
@@ -172,12 +169,7 @@ impl Call {
                 distinct.push(found);
             }
         }
-        let confirm = async |found: &Found| {
-            if found.machine.confirm().await.is_ok() {
-                let _ = found.machine.until(|mirror| mirror.knows(&found.id)).await;
-            }
-        };
-        join_all(distinct.iter().map(confirm)).await;
+        join_all(distinct.iter().map(Found::confirm)).await;
         Ok(distinct)
     }
 

@@ -19,6 +19,12 @@ impl Machine {
         self.until(|mirror| mirror.confirmations.have >= target).await
     }
 
+    /// Confirms, and then waits until it is known what became of one thread.
+    pub async fn confirm_thread(&self, thread: &str) -> Result<()> {
+        self.confirm().await?;
+        self.until(|mirror| mirror.knows(thread)).await
+    }
+
     /// Call this after a write. Later answers then wait until they reflect it.
     pub fn wrote(&self) {
         self.update(|mirror| {

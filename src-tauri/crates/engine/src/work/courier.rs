@@ -83,6 +83,14 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
     }
 }
 
+pub fn archived(thread: &Address) -> Error {
+    Error::new(Code::ThreadInactive, format!("{} is archived. Unarchive it first.", thread.reference()))
+}
+
+pub fn not_sent() -> Error {
+    Error::new(Code::RpcConnectFailed, "T3 stopped answering, and nothing was sent. Try again.")
+}
+
 /// Why a thread cannot take this message at all, or not now. `Ok` gives its row.
 pub fn admission(mirror: &Mirror, connection: &Connection, parcel: &Parcel) -> Result<Arc<Thread>> {
     let reference = parcel.to.reference();
@@ -91,10 +99,11 @@ pub fn admission(mirror: &Mirror, connection: &Connection, parcel: &Parcel) -> R
         .get(&parcel.to.thread)
         .filter(|entry| !entry.is_archived() && !entry.missing)
         .ok_or_else(|| {
-            let archived = mirror.threads.get(&parcel.to.thread).is_some_and(|entry| entry.is_archived());
-            let what =
-                if archived { "is archived. Unarchive it first" } else { "has been archived or deleted" };
-            Error::new(Code::ThreadInactive, format!("{reference} {what}."))
+            if mirror.threads.get(&parcel.to.thread).is_some_and(|entry| entry.is_archived()) {
+                archived(&parcel.to)
+            } else {
+                Error::new(Code::ThreadInactive, format!("{reference} has been archived or deleted."))
+            }
         })?;
     let row = &entry.row;
     if entry.is_occupied() && !parcel.delivery.steers() {
@@ -183,11 +192,7 @@ impl Courier<'_> {
             }
         };
         // Another client may have written a moment ago.
-        let confirmed = async {
-            machine.confirm().await?;
-            machine.until(|mirror| mirror.knows(&parcel.to.thread)).await
-        };
-        let (text, confirmed) = tokio::join!(text, confirmed);
+        let (text, confirmed) = tokio::join!(text, machine.confirm_thread(&parcel.to.thread));
         confirmed?;
         match prompt::check_length(parcel.text.as_ref().unwrap_or(&text)).and_then(|()| check()) {
             Ok(row) => {

@@ -73,11 +73,7 @@ impl Courier<'_> {
             .inspect_err(|_| self.follower = Follower::default())?;
         if fate != Some(Fate::Pending) {
             // The thread must read as running before this parcel stops holding it.
-            let known = async {
-                machine.confirm().await?;
-                machine.until(|mirror| mirror.knows(thread)).await
-            };
-            known.await.inspect_err(|_| self.follower = Follower::default())?;
+            machine.confirm_thread(thread).await.inspect_err(|_| self.follower = Follower::default())?;
             if !parcel.is_answered() && has_worktree() {
                 self.change(|parcel| parcel.has_worktree = true);
             }

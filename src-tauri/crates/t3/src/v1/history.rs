@@ -109,7 +109,7 @@ fn correction(
             last.is_some_and(|last| Some(last.updated_at + LAST_WORDS) >= turn.time("completedAt"));
         (!ended_with_words && plan.is_none()).then_some(Truth::Abrupt)?
     };
-    Some(Correction { turn_id: turn.text("turnId")?, truth })
+    Some(Correction { turn_id, truth })
 }
 
 fn message(row: &Value) -> Option<Message> {
