@@ -207,6 +207,12 @@ impl Courier<'_> {
         {
             return Ok(Next::Wait("the message before it to start"));
         }
+        // Once this one has started a turn, a message that the restart dropped would look as if it had run.
+        if Instant::now() < self.steer_until
+            && self.engine.work.ledger.lock().has_doubt_before(parcel, connection.server.started_at)
+        {
+            return Ok(Next::Wait("T3 to say what became of the message before it"));
+        }
         let text = async {
             if parcel.notes.is_empty() {
                 parcel.compose()

@@ -102,7 +102,14 @@ impl Courier<'_> {
         }
         // T3 is back at a time before it accepted the message.
         let forgotten = fate == Some(Fate::Absent) && parcel.sequence > machine.mirror().facts.sequence;
-        let dropped = forgotten || fate == Some(Fate::Cancelled);
+        // A restart can also leave a turn that was about to begin as failed.
+        let restarted = connection
+            .server
+            .started_at
+            .map_or(Some(connection.opened_at) > parcel.accepted_at, |at| at > parcel.created_at);
+        let dropped = forgotten
+            || fate == Some(Fate::Cancelled)
+            || (restarted && matches!(fate, Some(Fate::Failed(_))));
         let may_run = matches!(fate, Some(Fate::Held) | None);
         let error = match fate {
             Some(Fate::Started) if !parcel.is_answered() && !has_worktree() => Error::new(

@@ -313,6 +313,16 @@ impl Ledger {
         })
     }
 
+    /// Whether an earlier message to this thread dates from before T3 started, and may have been sent.
+    pub fn has_doubt_before(&self, parcel: &Parcel, server_started_at: Option<Time>) -> bool {
+        self.fronts().any(|other| {
+            other.position < parcel.position
+                && other.status != MessageStatus::Pending
+                && other.to.same_thread(&parcel.to)
+                && Some(other.created_at) < server_started_at
+        })
+    }
+
     /// By machine and thread: what of ours will wake it.
     pub fn wakers(&self) -> HashMap<&str, HashMap<String, Vec<String>>> {
         let watchers =

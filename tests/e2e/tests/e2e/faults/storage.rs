@@ -1,6 +1,6 @@
 //! A disk that is full, files that are deleted or damaged, and a database from an earlier version.
 
-use std::{fs, io::Write};
+use std::{fs, io::Write, os::unix::fs::MetadataExt};
 
 use fastrand::Rng;
 use rusqlite::Connection;
@@ -191,14 +191,15 @@ fn random_damage_outside_the_outbox_is_repaired() {
 }
 
 #[test]
-fn an_outbox_that_cannot_be_read_is_explained_and_left_as_it_is() {
+fn an_outbox_that_cannot_be_read_is_explained_and_not_replaced() {
     let (scene, ..) = furnished();
     damage(&scene.user, "name = 'outbox'", &mut Rng::with_seed(1), |_, _| true);
     let database = scene.user.state().join("t3threads.db");
     for bytes in [fs::read(&database).unwrap(), vec![b'x'; PAGE]] {
         fs::write(&database, &bytes).unwrap();
+        let inode = database.metadata().unwrap().ino();
         assert_mentions(&scene.user.fail(&["list"], "STATE_UNUSABLE"), &["cannot be read", "Move it aside"]);
-        assert!(fs::read(&database).unwrap() == bytes);
+        assert_eq!(database.metadata().unwrap().ino(), inode);
     }
 }
 

@@ -168,8 +168,17 @@ fn survive(seed: u64) {
     eventually("the outbox is empty", || {
         records("queued", "messages").iter().all(|message| message.get("waitingFor").is_none())
     });
+    let mut shown = None;
     eventually("every watcher is delivered", || {
-        records("watchers", "watchers").iter().all(|watcher| watcher["status"] == "delivered")
+        let left =
+            records("watchers", "watchers").into_iter().find(|watcher| watcher["status"] != "delivered");
+        let summary =
+            left.map(|it| format!("{} {} {} {}", it["status"], it["condition"], it["refs"], it["errors"]));
+        if let Some(summary) = summary.as_ref().filter(|_| summary != shown) {
+            println!("waiting for a watcher: {summary}");
+        }
+        shown = summary;
+        shown.is_none()
     });
     println!("delivered after {:.0?}, through {:?}", began.elapsed(), chaos.counts);
 
