@@ -87,14 +87,12 @@ fn appear(app: &Arc<App>, opening: Opening) -> Arc<Tray> {
     if let Some(view) = first_run.then_some(View::Welcome).or(opening.view) {
         app.go(view.into());
     }
+    // Before the icon, so that the shortcut works as soon as the app can be seen.
+    let shortcut = system::shortcut::set(&app.handle, &app.preferences.get().shortcut);
+    *app.shortcut_problem.lock() = shortcut.err().map(|error| error.message);
     let owner = app.clone();
     tokio::spawn(async move {
-        banners::clear().await;
-        *owner.shortcut_problem.lock() =
-            system::shortcut::set(&owner.handle, &owner.preferences.get().shortcut)
-                .err()
-                .map(|error| error.message);
-        tokio::join!(owner.preferences.keep_saved(), owner.drafts.keep_saved());
+        tokio::join!(banners::clear(), owner.preferences.keep_saved(), owner.drafts.keep_saved());
     });
     Arc::new(Tray::new(app.clone()))
 }
