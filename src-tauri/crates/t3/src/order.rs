@@ -141,8 +141,13 @@ pub(crate) fn merge(mut object: Value, more: Value) -> Value {
     object
 }
 
+/// Whether T3 refused only because its own CLI held its database, as it does to sign somebody in.
+pub fn is_lockout(refusal: &Error) -> bool {
+    refusal.message.contains("database is locked")
+}
+
 /// T3 refuses null for many optional keys.
-pub(crate) fn without_nulls(mut object: Value) -> Value {
+pub fn without_nulls(mut object: Value) -> Value {
     if let Value::Object(fields) = &mut object {
         fields.retain(|_, value| !value.is_null());
     }

@@ -156,6 +156,20 @@ fn a_caller_is_told_once_of_each_obstacle_and_the_watcher_lives_while_it_can() {
 }
 
 #[test]
+fn a_watcher_ends_once_its_threads_on_all_machines_are_deleted() {
+    let scene = Scene::new(Protocol::Two);
+    let (parent, near) = (scene.thread("parent"), scene.thread("near"));
+    let studio = scene.user.remote("studio", Protocol::Two);
+    let far = crate::furnish(&studio, "far");
+    let threads = ["--threads", &near, "--threads", &format!("studio:{far}")];
+    scene.user.run(&[&["watch", "--caller", &parent, "--condition", "any-error"], &threads[..]].concat());
+    scene.t3.delete(&near);
+    assert_mentions(&scene.receives(&parent, 1), &["It stays active"]);
+    studio.delete(&far);
+    assert_mentions(&scene.receives(&parent, 2), &["It can never fire"]);
+}
+
+#[test]
 fn a_thread_that_recovers_still_wakes_its_caller() {
     let scene = Scene::new(Protocol::Two);
     let (parent, child) = (scene.thread("parent"), scene.thread("child"));

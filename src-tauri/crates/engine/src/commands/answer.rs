@@ -12,21 +12,23 @@ use t3threads_api::{
     model::{Decision, Mode, Plan, Question, Request},
     prompt, text,
 };
-use t3threads_t3::{Action, Notes, Outgoing, Thread};
+use t3threads_t3::{Action, Notes};
 use tokio::time::timeout;
 
-use super::Call;
-use crate::{fleet::Fleet, lookup::Found, store::messages, work::sender::Sender};
+use super::{Call, post};
+use crate::{
+    fleet::Fleet,
+    lookup::Found,
+    store::messages,
+    work::{
+        courier::{self, gone},
+        parcel::{Delivery, Parcel},
+        sender::Sender,
+    },
+};
 
 /// How long T3 may take to pass an answer on, before the receipt alone is given.
 const PASS_ON_PATIENCE: Duration = Duration::from_secs(5);
-
-fn gone(why: &str) -> Error {
-    Error::new(
-        Code::RequestNotFound,
-        format!("{why} Nothing was sent; `t3threads show` gives the thread as it is now."),
-    )
-}
 
 impl Handle<Approve> for Call {
     async fn handle(&self, input: Approve) -> Result<Dispatched> {
@@ -217,32 +219,21 @@ impl Call {
         dry_run: bool,
     ) -> Result<Dispatched> {
         let sender = if self.is_t3_agent(fleet).await { self.identify(fleet).await?.0 } else { Sender::User };
-        let _gate = found.machine.gate(&found.id).await;
+        let whole = format!("Implement this plan:\n\n{}", plan.text);
+        let fits = prompt::check_length(&sender.compose(&found.address(), &whole)).is_ok();
+        let text = if fits { whole } else { "Implement the plan that you proposed.".into() };
+        let parcel = Parcel::new(found.address(), sender, &self.caller, Delivery::IfIdle, text);
+        let parcel = Parcel { plan: Some(plan.id), ..parcel };
         found.confirm().await?;
-        let row = found.row()?;
-        if !row.has_actionable_proposed_plan
-            || found.machine.mirror().threads.get(&found.id).is_some_and(|entry| entry.is_occupied())
-        {
-            return Err(gone("The plan has already been acted on, or the thread is at work again."));
-        }
-        let compose = |prompt: &str| sender.compose(&found.address(), prompt);
-        let whole = Some(compose(&format!("Implement this plan:\n\n{}", plan.text)))
-            .filter(|text| prompt::check_length(text).is_ok());
-        let message = Outgoing {
-            id: self.id.clone(),
-            text: whole.unwrap_or_else(|| compose("Implement the plan that you proposed.")),
-        };
+        let connection = found.reached.live()?;
+        let row = courier::admission(&found.machine.mirror(), &connection, &parcel)?;
         // A turn runs in the thread's stored mode, so that changes first.
         self.order(found, &found.id, Action::SetMode(Mode::Default), "mode", dry_run).await?;
-        let to = Box::new(Thread { interaction_mode: Some("default".into()), ..Thread::clone(&row) });
-        self.order(
-            found,
-            &found.id,
-            Action::Message { message, to, steer: false, plan: Some(plan.id) },
-            "",
-            dry_run,
-        )
-        .await
+        if dry_run {
+            let context = found.reached.context(&found.machine);
+            return post::dry_run(context, &connection, &parcel.to, &parcel.order(Some(&row), false));
+        }
+        self.post(parcel, self.id.clone(), None).await
     }
 }
 

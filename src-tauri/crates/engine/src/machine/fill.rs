@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use t3threads_api::{Result, Time};
 use t3threads_t3::{Connection, Enough, History};
@@ -18,6 +19,8 @@ use crate::store::{
 const AT_ONCE: usize = 4;
 /// A running turn changes its thread many times a second, mostly without adding text.
 const RUNNING_PACE: Duration = Duration::from_secs(1);
+const RETRY: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(256)).without_max_times();
 
 /// A thread as it stood when we set out to copy it.
 struct Task {
@@ -162,7 +165,8 @@ fn finish(machine: &Machine, task: Task, outcome: Result<Outcome>, now: Time) {
             Ok(Outcome::NotServed) => {}
             Err(error) => {
                 tracing::warn!(machine = machine.id, thread = task.id, "cannot copy: {error}");
-                entry.fetch.not_before = Some(Instant::now() + Duration::from_secs(1 << failures.min(8)));
+                entry.fetch.not_before =
+                    Some(Instant::now() + RETRY.build().nth(failures as usize).unwrap_or_default());
                 entry.fetch.failure = Some(Box::new((error, failures + 1)));
             }
         }

@@ -177,6 +177,13 @@ impl Store {
     }
 }
 
+/// One of the files that SQLite keeps beside a database.
+pub fn beside(database: &Path, ending: &str) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
+}
+
 fn failure(path: &Path, damage: &CancellationToken, error: &rusqlite::Error) -> Error {
     if !repair::is_damage(error) {
         return Error::state(path, error);

@@ -56,9 +56,7 @@ fn beyond_repair(path: &Path) -> Error {
 
 fn remove(path: &Path, endings: &[&str]) -> io::Result<()> {
     endings.iter().try_for_each(|ending| {
-        let mut name = path.as_os_str().to_owned();
-        name.push(ending);
-        fs::remove_file(name)
+        fs::remove_file(super::beside(path, ending))
             .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
     })
 }

@@ -37,7 +37,8 @@ pub fn step(db: &mut Connection) -> Result<bool> {
 fn merge(db: &Connection, pages: i64) -> Result<bool> {
     let before = db.total_changes();
     db.execute("INSERT INTO trigrams (trigrams, rank) VALUES ('merge', ?)", [pages])?;
-    Ok(db.total_changes() > before + 1)
+    db.execute("INSERT INTO joints (joints, rank) VALUES ('merge', ?)", [pages])?;
+    Ok(db.total_changes() > before + 2)
 }
 
 #[cfg(test)]
@@ -47,6 +48,28 @@ mod tests {
 
     use super::*;
     use crate::store::{MIGRATIONS, index, messages, mirror};
+
+    #[test]
+    fn a_sweep_takes_the_joints_too() {
+        let mut db = Connection::open_in_memory().unwrap();
+        rusqlite_migration::Migrations::from_slice(MIGRATIONS).to_latest(&mut db).unwrap();
+        // So many others stay that SQLite does not tidy up by itself.
+        for thread in 1..50 {
+            let text = if thread == 1 { "the cat" } else { "a dog ran" }.into();
+            let history =
+                History { messages: vec![Message { text, ..Message::default() }], ..History::default() };
+            messages::save(&db, thread, 0, history, &mirror::Copied::default()).unwrap();
+        }
+        while index::catch_up(&mut db, || false).unwrap() {}
+        let stored = |db: &Connection| {
+            let sql = "SELECT 1 FROM joints_data WHERE instr(block, CAST('ip4' AS BLOB))";
+            db.prepare(sql).unwrap().exists([]).unwrap()
+        };
+        mirror::purge_thread(&db, 1).unwrap();
+        assert!(stored(&db));
+        while step(&mut db).unwrap() {}
+        assert!(!stored(&db));
+    }
 
     #[test]
     fn a_deletion_in_the_middle_of_a_sweep_leaves_no_trigram_either() {

@@ -5,7 +5,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use t3threads_api::{Code, Error, Result, commands::MessageStatus, prompt};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use t3threads_api::{Code, Error, Result, Time, commands::MessageStatus, prompt};
 use t3threads_t3::{Connection, Fate, Thread};
 use tokio::time::Instant;
 
@@ -26,9 +27,14 @@ const RECHECK: Duration = Duration::from_secs(3);
 /// How long a turn that is just beginning or ending may refuse a steer, before the message is left
 /// to run after it.
 const STEER_PATIENCE: Duration = Duration::from_secs(5);
-
-/// How often a refusal that may pass is not taken as final. The tries span about ten seconds.
-const LOCKOUTS: u32 = 8;
+/// How long a message waits to hear whether a restart of T3 dropped the one before it.
+const DOUBT_PATIENCE: Duration = Duration::from_secs(15);
+const RETRY: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(40))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times();
+/// How often a failure that may pass is not taken as final. The tries span about ten seconds.
+pub const TRIES: usize = 8;
 
 /// What a courier does next.
 pub enum Next {
@@ -43,8 +49,10 @@ pub struct Courier<'a> {
     /// Until when a steer is tried again.
     steer_until: Instant,
     /// Attempts in a row that failed for a reason that may pass.
-    setbacks: u32,
-    lockouts: u32,
+    pub setbacks: usize,
+    lockouts: usize,
+    /// Since when a restart has left the message before this one in doubt.
+    doubting_since: Option<Instant>,
     pub follower: Follower,
     /// Since when we have seen it accepted and not started. Unlike a stored time, this cannot jump.
     pub pending_since: Option<Instant>,
@@ -59,6 +67,7 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
         steer_until,
         setbacks: 0,
         lockouts: 0,
+        doubting_since: None,
         follower: Follower::default(),
         pending_since: None,
     };
@@ -73,8 +82,12 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
             }
             // T3 has it, and there is no way left to follow it.
             Location::Lost(_) if parcel.status == MessageStatus::Accepted => Ok(courier.finish()),
-            Location::Down(error) | Location::Lost(error) => Ok(courier.fail(error)),
+            Location::Down(error) | Location::Lost(error) => {
+                courier.change(|parcel| parcel.may_run = parcel.status == MessageStatus::Dispatching);
+                Ok(courier.fail(error))
+            }
         };
+        courier.setbacks = if next.is_ok() { 0 } else { courier.setbacks + 1 };
         match next {
             Ok(Next::Continue) => {}
             Ok(Next::Wait(reason)) => {
@@ -90,8 +103,7 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
             }
             Err(error) => {
                 courier.note(&parcel, Some(error));
-                courier.setbacks += 1;
-                tokio::time::sleep(Duration::from_millis(20 << courier.setbacks.min(8))).await;
+                tokio::time::sleep(RETRY.build().nth(courier.setbacks - 1).unwrap_or_default()).await;
             }
         }
     }
@@ -99,6 +111,13 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
 
 pub fn archived(thread: &Address) -> Error {
     Error::new(Code::ThreadInactive, format!("{} is archived. Unarchive it first.", thread.reference()))
+}
+
+pub fn gone(why: &str) -> Error {
+    Error::new(
+        Code::RequestNotFound,
+        format!("{why} Nothing was sent; `t3threads show` gives the thread as it is now."),
+    )
 }
 
 pub fn not_sent() -> Error {
@@ -120,6 +139,9 @@ pub fn admission(mirror: &Mirror, connection: &Connection, parcel: &Parcel) -> R
             }
         })?;
     let row = &entry.row;
+    if parcel.plan.is_some() && (entry.is_occupied() || !row.has_actionable_proposed_plan) {
+        return Err(gone("The plan has already been acted on, or the thread is at work again."));
+    }
     if entry.is_occupied() && !parcel.delivery.steers() {
         let message = format!(
             "{reference} is busy. Add --enqueue to deliver once it is idle, or leave out --no-steer."
@@ -208,9 +230,9 @@ impl Courier<'_> {
             return Ok(Next::Wait("the message before it to start"));
         }
         // Once this one has started a turn, a message that the restart dropped would look as if it had run.
-        if Instant::now() < self.steer_until
-            && self.engine.work.ledger.lock().has_doubt_before(parcel, connection.server.started_at)
-        {
+        let in_doubt = self.engine.work.ledger.lock().has_doubt_before(parcel, connection.server.started_at);
+        self.doubting_since = in_doubt.then(|| self.doubting_since.unwrap_or_else(Instant::now));
+        if self.doubting_since.is_some_and(|since| since.elapsed() < DOUBT_PATIENCE) {
             return Ok(Next::Wait("T3 to say what became of the message before it"));
         }
         let text = async {
@@ -290,6 +312,7 @@ impl Courier<'_> {
             ledger.parcels.get(&self.position).filter(|now| now.notes == parcel.notes)?;
             ledger.change(self.position, |now| {
                 now.epoch = connection.server.epoch();
+                now.sent_at = now.sent_at.filter(|_| again).or(Some(Time::now()));
                 (now.status, now.text) =
                     (MessageStatus::Dispatching, parcel.text.clone().or_else(|| Some(parcel.compose())))
             })
@@ -321,8 +344,7 @@ impl Courier<'_> {
                 }));
             }
             Err(error) if !is_refusal(&error, connection, again) => return Err(error),
-            // T3's own CLI can hold its database for a moment, as when it signs somebody in.
-            Err(error) if error.message.contains("database is locked") && self.lockouts < LOCKOUTS => {
+            Err(error) if t3threads_t3::is_lockout(&error) && self.lockouts < TRIES => {
                 self.lockouts += 1;
                 return Err(error);
             }

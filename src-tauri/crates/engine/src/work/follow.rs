@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use t3threads_api::{Code, Error, Result, Time, model::Status};
+use t3threads_api::{Code, Error, Result, Time};
 use t3threads_t3::{Action, Connection, Fate, Order, Workspace};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
-    courier::{Courier, Next},
+    courier::{Courier, Next, TRIES},
     new_id,
     parcel::Parcel,
 };
@@ -89,10 +89,14 @@ impl Courier<'_> {
         if !self.follower.is_due(&machine.mirror(), parcel) {
             return Ok(WAITING);
         }
-        let fate = self
-            .fate(parcel, machine, connection)
-            .await
-            .inspect_err(|_| self.follower = Follower::default())?;
+        let fate = match self.fate(parcel, machine, connection).await {
+            // A thread that T3 cannot serve must not hold its queue for ever, so its row has to do.
+            Err(_) if self.setbacks >= TRIES && !connection.is_closed() => {
+                machine.confirm_thread(thread).await?;
+                Some(if self.row_shows_a_start(parcel, machine) { Fate::Started } else { Fate::Pending })
+            }
+            fate => fate.inspect_err(|_| self.follower = Follower::default())?,
+        };
         if fate != Some(Fate::Pending) {
             // The thread must read as running before this parcel stops holding it.
             machine.confirm_thread(thread).await.inspect_err(|_| self.follower = Follower::default())?;
@@ -106,7 +110,7 @@ impl Courier<'_> {
         let restarted = connection
             .server
             .started_at
-            .map_or(Some(connection.opened_at) > parcel.accepted_at, |at| at > parcel.created_at);
+            .map_or(Some(connection.opened_at) > parcel.accepted_at, |at| parcel.was_sent_before(at));
         let dropped = forgotten
             || fate == Some(Fate::Cancelled)
             || (restarted && matches!(fate, Some(Fate::Failed(_))));
@@ -122,15 +126,12 @@ impl Courier<'_> {
             // A message that is gone from a thread that T3 still serves was run and then reverted.
             Some(Fate::Started | Fate::Absent) => return Ok(self.finish()),
             Some(Fate::Pending) => {
-                let occupied = machine
-                    .mirror()
-                    .threads
-                    .get(thread)
-                    .is_some_and(|entry| entry.state.status == Status::Running);
-                if occupied || self.pending_since.get_or_insert_with(Instant::now).elapsed() < START_WINDOW {
-                    return Ok(WAITING);
+                let busy =
+                    machine.mirror().threads.get(thread).is_some_and(|entry| status::is_busy(&entry.row));
+                self.pending_since = (!busy).then(|| self.pending_since.unwrap_or_else(Instant::now));
+                if self.pending_since.is_some_and(|since| since.elapsed() >= START_WINDOW) {
+                    self.overdue(parcel, connection);
                 }
-                self.overdue(parcel, connection);
                 return Ok(WAITING);
             }
             Some(Fate::Held) => {
@@ -142,7 +143,7 @@ impl Courier<'_> {
             Some(Fate::Failed(reason)) => {
                 not_run(format_args!("could not start it: {}.", reason.trim_end_matches('.')))
             }
-            None if self.ran_before_it_left(parcel, machine) => return Ok(self.finish()),
+            None if self.row_shows_a_start(parcel, machine) => return Ok(self.finish()),
             None => Error::new(
                 Code::ThreadInactive,
                 "T3 accepted it, but the thread was archived or deleted before it was seen to run.",
@@ -183,8 +184,8 @@ impl Courier<'_> {
         }
     }
 
-    /// For a thread that T3 no longer serves: whether its last row shows a turn that took the message up.
-    fn ran_before_it_left(&self, parcel: &Parcel, machine: &Machine) -> bool {
+    /// For a thread that T3 does not serve: whether its last row shows a turn that took the message up.
+    fn row_shows_a_start(&self, parcel: &Parcel, machine: &Machine) -> bool {
         let mirror = machine.mirror();
         let row = mirror.threads.get(&parcel.to.thread).map(|entry| &entry.row);
         row.is_some_and(|row| {

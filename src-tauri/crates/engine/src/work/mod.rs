@@ -14,19 +14,21 @@ pub mod notice;
 pub mod pace;
 pub mod parcel;
 pub mod rescue;
+mod saving;
 pub mod sender;
+mod waits;
 pub mod watcher;
 mod watching;
 
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 pub use import::take_over;
 use parking_lot::Mutex;
-use t3threads_api::{Error, Result, Time, caller::Caller};
+use t3threads_api::{Error, Result, caller::Caller};
 use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
@@ -34,11 +36,6 @@ use tokio::{
 
 use self::{burden::Burden, ledger::Ledger, pace::Pace, parcel::Parcel};
 use crate::{Engine, engine::panics, store};
-
-const SAVE_RETRY: Duration = Duration::from_secs(2);
-/// How often finished records are looked over, by a clock that counts sleep.
-const PRUNE_INTERVAL: Duration = Duration::from_secs(60 * 60);
-const PRUNE_CHECK: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Work {
@@ -123,40 +120,6 @@ impl Engine {
         outcome
     }
 
-    /// Returns once every edit so far is on disk.
-    pub(crate) async fn commit(&self) -> Result<()> {
-        let written = Arc::new(Mutex::new((Vec::new(), Vec::new())));
-        let (ledger, writing) = (self.work.ledger.clone(), written.clone());
-        // The records are taken on the store's own thread, so they are written in the order they were true.
-        let write = move |db: &rusqlite::Connection| {
-            let (parcels, watchers) = &mut *writing.lock();
-            let ledger = ledger.lock();
-            parcels.extend(ledger.unsaved_parcels.values().cloned());
-            watchers.extend(ledger.unsaved_watchers.values().cloned());
-            drop(ledger);
-            parcels.iter().try_for_each(|parcel| store::work::save_parcel(db, parcel))?;
-            watchers.iter().try_for_each(|watcher| store::work::save_watcher(db, watcher))
-        };
-        self.store.write_durably(write).await?;
-        let (parcels, watchers) = std::mem::take(&mut *written.lock());
-        let ledger = &mut *self.work.ledger.lock();
-        for parcel in parcels {
-            ledger.unstored.remove(&parcel.position);
-            if ledger.unsaved_parcels.get(&parcel.position).is_some_and(|latest| Arc::ptr_eq(latest, &parcel))
-            {
-                ledger.unsaved_parcels.remove(&parcel.position);
-                parcel.is_finished().then(|| ledger.parcels.remove(&parcel.position));
-            }
-        }
-        for watcher in watchers {
-            if ledger.unsaved_watchers.get(&watcher.id).is_some_and(|latest| Arc::ptr_eq(latest, &watcher)) {
-                ledger.unsaved_watchers.remove(&watcher.id);
-                watcher.is_finished().then(|| ledger.watchers.remove(&watcher.id));
-            }
-        }
-        Ok(())
-    }
-
     /// A parcel in any state.
     pub(crate) async fn parcel(&self, position: i64) -> Result<Arc<Parcel>> {
         if let Some(parcel) = self.work.parcel(position) {
@@ -168,41 +131,11 @@ impl Engine {
 }
 
 pub fn start(engine: &Arc<Engine>) {
-    engine.keep_running("saving work", |engine| async move { keep_saved(&engine).await });
-    engine.keep_running("pruning", |engine| async move { keep_pruned(&engine).await });
+    engine.keep_running("saving work", |engine| async move { saving::keep_saved(&engine).await });
+    engine.keep_running("pruning", |engine| async move { saving::keep_pruned(&engine).await });
     engine.keep_running("delivering", |engine| async move { keep_carrying(&engine).await });
     engine.keep_running("watching", |engine| async move { watching::run(&engine).await });
     engine.keep_running("asking models", |engine| async move { described::run(&engine).await });
-}
-
-async fn keep_pruned(engine: &Engine) {
-    loop {
-        let pruned_at = Time::now();
-        if let Err(error) = engine.store.write(store::work::prune).await {
-            tracing::warn!("cannot prune: {error}");
-        }
-        while (pruned_at..pruned_at + PRUNE_INTERVAL).contains(&Time::now()) {
-            tokio::time::sleep(PRUNE_CHECK).await;
-        }
-    }
-}
-
-async fn keep_saved(engine: &Engine) {
-    let mut edited = engine.work.edited.subscribe();
-    let is_saved = || {
-        let ledger = engine.work.ledger.lock();
-        ledger.unsaved_parcels.is_empty() && ledger.unsaved_watchers.is_empty()
-    };
-    loop {
-        if is_saved() {
-            let _ = edited.changed().await;
-            // Whoever needs an edit on disk at once commits it, and should not queue behind us.
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        } else if let Err(error) = engine.commit().await {
-            tracing::warn!("cannot save messages and watchers: {error}");
-            tokio::time::sleep(SAVE_RETRY).await;
-        }
-    }
 }
 
 /// Each parcel that is due has a task of its own, so no thread or machine holds up another.

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use t3threads_api::{Time, model::Status, prompt, text};
+use t3threads_t3::without_nulls;
 
 use super::{address::Address, watcher::Watcher};
 use crate::{Engine, machine::last_word::LastWord};
@@ -112,7 +113,7 @@ async fn report(engine: &Arc<Engine>, address: &Address) -> Value {
         Ok(None) => return json!({"ref": address.reference(), "status": Status::Deleted}),
         Err(_) => return unknown,
     };
-    let mut report = json!({
+    without_nulls(json!({
         "ref": address.reference(),
         "title": text::one_line(&row.title, 100),
         "status": state.status,
@@ -120,7 +121,5 @@ async fn report(engine: &Arc<Engine>, address: &Address) -> Value {
         "error": error.map(|error| text::one_line(&error, BRIEF)),
         "reply": reply.map(|reply| text::one_line(&reply, BRIEF)),
         "stale": machine.live().is_none().then_some(true),
-    });
-    report.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    report
+    }))
 }

@@ -7,7 +7,7 @@ use t3threads_api::{
     caller::Caller,
     commands::{MessageDetails, MessageStatus, QueuedMessage, Routing},
 };
-use t3threads_t3::{Action, Launch, Order, Outgoing, Thread, Workspace};
+use t3threads_t3::{Action, Launch, Order, Outgoing, Thread, Workspace, without_nulls};
 
 use super::{address::Address, new_id, notice::Note, sender::Sender};
 
@@ -29,6 +29,8 @@ pub struct Parcel {
     pub prompt: String,
     /// Set if it starts its thread.
     pub launch: Option<Launch>,
+    /// The id of the plan that it approves.
+    pub plan: Option<String>,
     /// What it tells, if it comes from t3threads itself.
     pub notes: Vec<Note>,
     pub command_id: String,
@@ -39,6 +41,8 @@ pub struct Parcel {
     pub epoch: String,
     pub status: MessageStatus,
     pub created_at: Time,
+    /// When it was first sent under its present ids.
+    pub sent_at: Option<Time>,
     pub accepted_at: Option<Time>,
     pub sequence: u64,
     /// T3 has made the worktree that it asked for.
@@ -108,6 +112,11 @@ impl Parcel {
         self.started || matches!(self.status, MessageStatus::Failed | MessageStatus::Cancelled)
     }
 
+    /// Whether T3 may have had it before a server on this computer started.
+    pub fn was_sent_before(&self, server_started_at: Time) -> bool {
+        self.status != MessageStatus::Pending && self.sent_at.unwrap_or(self.created_at) < server_started_at
+    }
+
     /// Whether it is on its way with nobody standing by, so that its thread will wake for it.
     pub fn will_wake(&self) -> bool {
         !self.is_finished() && (self.delivery.is_queued() || self.left_unknown)
@@ -135,12 +144,13 @@ impl Parcel {
         };
         let action = match &self.launch {
             Some(launch) => Action::Launch(message, Box::new(launch.clone())),
-            None => Action::Message {
-                message,
-                to: Box::new(thread.cloned().unwrap_or_default()),
-                steer,
-                plan: None,
-            },
+            None => {
+                let mut to = Box::new(thread.cloned().unwrap_or_default());
+                if self.plan.is_some() {
+                    to.interaction_mode = Some("default".into());
+                }
+                Action::Message { message, to, steer, plan: self.plan.clone() }
+            }
         };
         Order {
             command_id: self.command_id.clone(),
@@ -157,8 +167,12 @@ impl Parcel {
             Sender::User | Sender::Ourselves => (None, None),
         };
         let details = details.then(|| {
-            let mut request = json!({"prompt": self.prompt, "caller": caller, "externalCaller": external_caller, "steer": self.delivery.steers()});
-            request.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            let request = without_nulls(json!({
+                "prompt": self.prompt,
+                "caller": caller,
+                "externalCaller": external_caller,
+                "steer": self.delivery.steers(),
+            }));
             MessageDetails {
                 order: self.position,
                 environment_id: self.to.environment_id.clone(),

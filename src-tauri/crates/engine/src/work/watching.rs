@@ -96,9 +96,10 @@ impl<'a> Observer<'a> {
         let verdict = conditions::with_opinion(verdict, &watcher.opinion);
         let grounds: Vec<usize> = match &verdict {
             Verdict::Matches(indices) => indices.clone(),
-            Verdict::NotYet { obstacles, .. } => {
-                (0..targets.len()).filter(|&index| obstacles[index] != targets[index].obstacle).collect()
-            }
+            // Giving up rests on the obstacles that were known before, too.
+            Verdict::NotYet { obstacles, hopeless } => (0..targets.len())
+                .filter(|&index| *hopeless || obstacles[index] != targets[index].obstacle)
+                .collect(),
         };
         let mut caller = watcher.caller.clone();
         let (caller_sight, caller_machine) =

@@ -3,6 +3,7 @@
 mod chaos;
 mod direct;
 mod fixture;
+mod following;
 mod load;
 mod server;
 mod storage;

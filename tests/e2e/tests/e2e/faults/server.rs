@@ -134,38 +134,3 @@ fn a_refusal_for_a_locked_database_is_waited_out() {
         backlog.arrives(&scene, &[]);
     }
 }
-
-#[test]
-fn a_message_that_a_restart_dropped_is_not_hidden_by_the_next() {
-    let scene = Scene::new(Protocol::One);
-    let Scene { user, t3, .. } = &scene;
-    let thread = scene.thread("work");
-    t3.faults(|faults| faults.paused = true);
-    let dropped = scene.send(&thread, "dropped", &[]);
-    user.run(&["service", "stop"]);
-    t3.restart();
-    t3.clear_requests();
-    t3.faults(|faults| (faults.paused, _) = (false, faults.failing_threads.insert(thread.clone())));
-    std::thread::scope(|scope| {
-        scope.spawn(|| scene.send(&thread, "next", &[]));
-        // The next message is ready by the time that the first has been asked about in vain a few times.
-        let inquiries = || t3.requests().iter().filter(|request| request.contains("turnLimit")).count();
-        eventually("it is asked about", || inquiries() >= 5);
-        t3.faults(|faults| faults.failing_threads.clear());
-    });
-    eventually("it has ended", || scene.message(&dropped).get("waitingFor").is_none());
-    assert_eq!(scene.message(&dropped)["error"]["code"], "MESSAGE_NOT_RUN");
-}
-
-#[test]
-fn a_wake_up_whose_turn_a_restart_cut_short_is_sent_again() {
-    let scene = Scene::new(Protocol::One);
-    let (t3, parent, child) = (&scene.t3, scene.thread("parent"), scene.thread("child"));
-    scene.user.run(&["watch", "--caller", &parent, "--condition", "changed", "--threads", &child]);
-    t3.faults(|faults| faults.paused = true);
-    t3.rename(&child, "changed");
-    eventually("its session is starting", || t3.step(&parent));
-    t3.restart();
-    t3.faults(|faults| faults.paused = false);
-    assert_mentions(&scene.receives(&parent, 1), &["The condition matched"]);
-}
