@@ -138,7 +138,8 @@ pub struct History {
     pub whole: bool,
     pub archived_at: Option<Time>,
     pub correction: Option<Correction>,
-    /// The turn from which `notes.checkpoints` are listed.
+    pub checkpoints: Vec<Checkpoint>,
+    /// The turn from which `checkpoints` are listed.
     pub checkpoints_from: u64,
     pub notes: Notes,
 }
@@ -175,7 +176,6 @@ pub struct Notes {
     pub plan: Option<Plan>,
     /// Why the latest turn failed.
     pub failure: Option<String>,
-    pub checkpoints: Vec<Checkpoint>,
     /// The paths that the agent's tools have edited since the last checkpoint, as the agent wrote them.
     pub edits: Vec<String>,
 }

@@ -15,7 +15,7 @@ use crate::{
     fleet::Reached,
     lookup::{self, Found},
     machine::Machine,
-    store::messages,
+    store::{checkpoints, messages},
 };
 
 impl Handle<Show> for Call {
@@ -33,10 +33,12 @@ impl Handle<Show> for Call {
             let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
             (entry.key, entry.row.clone(), rows::compact(&reached.name, &mirror, entry))
         };
-        let (notes, reply) = self
+        let (notes, checkpoints, reply) = self
             .engine
             .store
-            .read(move |db| Ok((messages::notes(db, key)?, messages::reply(db, key)?)))
+            .read(move |db| {
+                Ok((messages::notes(db, key)?, checkpoints::of(db, key)?, messages::reply(db, key)?))
+            })
             .await?;
         if thread.status == Status::Error {
             thread.error = thread.error.or(notes.failure);
@@ -51,8 +53,8 @@ impl Handle<Show> for Call {
             plan: notes.plan.filter(|_| row.has_actionable_proposed_plan),
             pull_requests: row.pull_requests.clone(),
             reply,
-            complete: !staleness.stale && notes.checkpoints.iter().all(|checkpoint| !checkpoint.cut_short),
-            changed_files: changed_files(notes.checkpoints),
+            complete: !staleness.stale && checkpoints.iter().all(|checkpoint| !checkpoint.cut_short),
+            changed_files: changed_files(checkpoints),
             staleness,
         })
     }

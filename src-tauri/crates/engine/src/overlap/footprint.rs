@@ -3,13 +3,13 @@
 use std::{collections::HashMap, path::Path, sync::Arc};
 
 use t3threads_api::{Result, paths};
-use t3threads_t3::{Notes, overlap::Stretch};
+use t3threads_t3::{Checkpoint, overlap::Stretch};
 
 use super::{site::Sites, tag};
 use crate::{
     Engine,
     machine::{Machine, entry::Entry, mirror::Mirror},
-    store::messages,
+    store::{checkpoints, messages},
 };
 
 const GENERATED_NAMES: [&str; 8] = [
@@ -82,9 +82,9 @@ impl File {
 }
 
 impl Footprint {
-    pub fn new(notes: &Notes, folder: &Path, top: &Path) -> Self {
-        let changed = || notes.checkpoints.iter().flat_map(|checkpoint| &checkpoint.files);
-        let edited = notes.edits.iter().filter_map(|path| {
+    pub fn new(checkpoints: &[Checkpoint], edits: &[String], folder: &Path, top: &Path) -> Self {
+        let changed = || checkpoints.iter().flat_map(|checkpoint| &checkpoint.files);
+        let edited = edits.iter().filter_map(|path| {
             let path = paths::absolute(path, Path::new("/"), Some(folder)).ok()?;
             Some(File::new(path.strip_prefix(top).ok()?.to_str()?, true))
         });
@@ -92,9 +92,9 @@ impl Footprint {
         files.sort_by(|a, b| a.path.cmp(&b.path));
         files.dedup_by_key(|file| file.tag);
         files.shrink_to_fit();
-        let last_turn = notes.checkpoints.iter().map(|checkpoint| checkpoint.turn).max().unwrap_or(0);
+        let last_turn = checkpoints.iter().map(|checkpoint| checkpoint.turn).max().unwrap_or(0);
         let lines = changed().flat_map(|file| [file.additions, file.deletions]).fold(0, u64::wrapping_add);
-        let cut_short = notes.checkpoints.iter().any(|checkpoint| checkpoint.cut_short);
+        let cut_short = checkpoints.iter().any(|checkpoint| checkpoint.cut_short);
         Self { files, cut_short, extent: (last_turn, lines) }
     }
 }
@@ -126,7 +126,12 @@ pub async fn refresh(
                 id,
                 key,
                 have,
-                Footprint::new(&messages::notes(db, key)?, folder.as_ref(), top.as_ref()),
+                Footprint::new(
+                    &checkpoints::of(db, key)?,
+                    &messages::notes(db, key)?.edits,
+                    folder.as_ref(),
+                    top.as_ref(),
+                ),
             ));
         }
         Ok(found)
@@ -187,8 +192,8 @@ mod tests {
     #[test]
     fn edits_count_from_the_top_of_the_checkout_and_only_inside_it() {
         let edits = ["/repo/web/a.ts", "a.ts", "../Cargo.lock", "/repository/b.ts", "/tmp/c", "dist/x.js"];
-        let notes = Notes { edits: edits.map(String::from).into(), ..Notes::default() };
-        let files = Footprint::new(&notes, "/repo/web".as_ref(), "/repo".as_ref()).files;
+        let files =
+            Footprint::new(&[], &edits.map(String::from), "/repo/web".as_ref(), "/repo".as_ref()).files;
         let found: Vec<_> = files.iter().map(|file| (&*file.path, file.generated)).collect();
         assert_eq!(found, [("Cargo.lock", true), ("web/a.ts", false), ("web/dist/x.js", true)]);
     }

@@ -119,7 +119,6 @@ mod tests {
     use std::{collections::BTreeSet, sync::Arc};
 
     use proptest::prelude::*;
-    use t3threads_t3::Notes;
 
     use super::*;
     use crate::overlap::footprint::Footprint;
@@ -132,8 +131,7 @@ mod tests {
             threads in prop::collection::vec((0..2_u64, 0..3_u64, prop::collection::vec("[a-c](\\.lock)?", 0..4)), 0..7),
         ) {
             let worker = |(repository, checkout, edits): &(u64, u64, Vec<String>)| {
-                let notes = Notes { edits: edits.clone(), ..Notes::default() };
-                let footprint = Arc::new(Footprint::new(&notes, "/r".as_ref(), "/r".as_ref()));
+                let footprint = Arc::new(Footprint::new(&[], edits, "/r".as_ref(), "/r".as_ref()));
                 Worker { repository: *repository, checkout: *checkout, footprint, ..Worker::default() }
             };
             let workers: Vec<_> = threads.iter().map(worker).collect();

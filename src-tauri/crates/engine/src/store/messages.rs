@@ -61,7 +61,7 @@ impl Tail {
 
 /// Stores `history`, whose first message belongs at `start`. Only what differs is written.
 pub fn save(db: &Connection, thread: i64, start: usize, history: History, copied: &Copied) -> Result<()> {
-    let History { messages, checkpoints_from, mut notes, .. } = history;
+    let History { messages, checkpoints, checkpoints_from, notes, .. } = history;
     let mut same = 0;
     {
         let mut query =
@@ -92,11 +92,7 @@ pub fn save(db: &Connection, thread: i64, start: usize, history: History, copied
         ])?;
         index::add_later(db, key)?;
     }
-    if checkpoints_from > 0 {
-        let older =
-            self::notes(db, thread)?.checkpoints.into_iter().filter(|kept| kept.turn < checkpoints_from);
-        notes.checkpoints.splice(..0, older);
-    }
+    super::checkpoints::replace(db, thread, checkpoints_from, &checkpoints)?;
     db.prepare_cached("INSERT OR REPLACE INTO histories VALUES (?, ?, ?, ?)")?
         .execute(params![thread, copied.revision, copied.conversation, to_json(&notes)?])
         .map(drop)

@@ -59,6 +59,7 @@ pub fn purge_thread(db: &Connection, key: i64) -> Result<()> {
     super::answers::forget(db, key)?;
     super::sweep::order(db)?;
     messages::remove_from(db, key, 0)?;
+    super::checkpoints::replace(db, key, 0, &[])?;
     db.execute("DELETE FROM histories WHERE thread = ?", [key])?;
     db.execute("DELETE FROM threads WHERE key = ?", [key]).map(drop)
 }

@@ -1,6 +1,7 @@
 //! The SQLite database: one thread writes, in batches, and a few connections read beside it.
 
 pub mod answers;
+pub mod checkpoints;
 mod index;
 pub mod mentions;
 pub mod messages;
@@ -37,6 +38,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/003-answers.sql")),
     M::up(include_str!("migrations/004-joints.sql")),
     M::up(include_str!("migrations/005-sweep.sql")),
+    M::up(include_str!("migrations/006-checkpoints.sql")),
 ];
 const READERS: usize = 4;
 
@@ -81,8 +83,12 @@ impl Failure {
 /// Opens a database for writing, with its schema brought up to date.
 fn prepare(path: &Path) -> Result<Connection, Failure> {
     let mut db = connect(path, OpenFlags::default())?;
+    // Only a new file takes these, and asking for the second writes to any other.
+    if db.query_row("PRAGMA page_count", [], |row| row.get::<_, i64>(0))? == 0 {
+        db.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL")?;
+    }
     db.execute_batch(
-        "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;
          PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1048576; PRAGMA secure_delete = ON;",
     )?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut db).map_err(|error| match error {

@@ -9,7 +9,7 @@ use rusqlite::{
 use serde::de::DeserializeOwned;
 use t3threads_api::{Code, Error, paths};
 
-use super::{Failure, connect, index, json_column, messages, prepare, work};
+use super::{Failure, checkpoints, connect, index, json_column, messages, prepare, work};
 use crate::{
     machine::{entry::Entry, mirror::Facts},
     work::{parcel::Parcel, watcher::Watcher},
@@ -142,8 +142,10 @@ impl Copy<'_> {
         let whole = copied
             && count == messages::count(self.new, thread)?
             && self.rows("histories", "thread = ?", [thread])?
-            && readable(messages::notes(self.new, thread))?.is_some();
+            && self.rows("checkpoints", "thread = ?", [thread])?
+            && readable(messages::notes(self.new, thread).and(checkpoints::of(self.new, thread)))?.is_some();
         if !whole {
+            checkpoints::replace(self.new, thread, 0, &[])?;
             self.new
                 .prepare_cached(
                     "INSERT OR REPLACE INTO histories (thread, revision, conversation) VALUES (?, '', ?)",

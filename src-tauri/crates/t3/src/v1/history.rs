@@ -72,6 +72,7 @@ fn decode(body: &str) -> Result<History> {
         whole: page.is_none(),
         archived_at: thread.archived_at.and_then(|time| time.parse().ok()),
         correction,
+        checkpoints: checkpoints.iter().filter_map(|row| protocol::checkpoint(row, TURN)).collect(),
         checkpoints_from,
         notes: Notes {
             sequence: snapshot_sequence.unwrap_or(0),
@@ -80,7 +81,6 @@ fn decode(body: &str) -> Result<History> {
             plan: plan.and_then(|plan| Some(Plan { id: plan.text("id")?, text: plan.text("planMarkdown")? })),
             failure: None,
             edits: edits(&turn, thread.activities.as_deref().unwrap_or_default(), &checkpoints),
-            checkpoints: checkpoints.iter().filter_map(|row| protocol::checkpoint(row, TURN)).collect(),
         },
     })
 }

@@ -93,7 +93,7 @@ pub async fn history(api: &Api, thread: &str, enough: Option<Enough<'_>>) -> Res
     if lacks_turns && !pages.followed.is_empty() && !has_files {
         return unpaged(api, thread).await;
     }
-    history.notes.checkpoints.retain(|checkpoint| checkpoint.turn >= checkpoints_from);
+    history.checkpoints.retain(|checkpoint| checkpoint.turn >= checkpoints_from);
     if let Some(since) = projection.oldest_undescribed_request() {
         history.notes.requests =
             projection.open_requests(items_since(window.pages(api, thread), since).await?);
@@ -110,13 +110,15 @@ async fn unpaged(api: &Api, thread: &str) -> Result<Option<History>> {
 fn contents(window: &Window, seen: &mut Seen) -> Option<History> {
     let projection = &window.projection;
     let row = json::value(projection.thread.get());
+    let (notes, checkpoints) = projection.notes(window.snapshot_sequence.unwrap_or(0));
     row["deletedAt"].is_null().then(|| History {
         messages: messages(&projection.visible_turn_items, seen),
         whole: true,
         archived_at: row.time("archivedAt"),
         correction: projection.correction(),
+        checkpoints,
         checkpoints_from: 0,
-        notes: projection.notes(window.snapshot_sequence.unwrap_or(0)),
+        notes,
     })
 }
 

@@ -10,7 +10,7 @@ use t3threads_api::{
 };
 
 use crate::{
-    Correction, Notes, Truth,
+    Checkpoint, Correction, Notes, Truth,
     json::{self, Fields, Rows},
     protocol,
 };
@@ -56,13 +56,13 @@ impl Projection<'_> {
         run.text("id").zip(run["ordinal"].as_u64())
     }
 
-    pub fn notes(&self, sequence: u64) -> Notes {
+    pub fn notes(&self, sequence: u64) -> (Notes, Vec<Checkpoint>) {
         let open_plan = |plan: &Value| plan["kind"] == "proposed_plan" && plan["status"] == "active";
         let plan = json::values(self.plans.clone()).rfind(open_plan);
         let error =
             mentioning(&self.visible_turn_items, "\"failure\"").rfind(|row| row["item"]["type"] == "error");
         let checkpoints: Vec<_> = json::values(self.checkpoints.clone()).collect();
-        Notes {
+        let notes = Notes {
             sequence,
             requests: self.open_requests(Vec::new()),
             dead_requests: json::values(self.runtime_requests.clone())
@@ -71,9 +71,9 @@ impl Projection<'_> {
                 .collect(),
             plan: plan.and_then(|plan| Some(Plan { id: plan.text("id")?, text: plan.text("markdown")? })),
             failure: error.and_then(|row| row["item"]["failure"].text("message")),
-            checkpoints: checkpoints.iter().filter_map(|row| protocol::checkpoint(row, TURN)).collect(),
             edits: self.edits(&checkpoints),
-        }
+        };
+        (notes, checkpoints.iter().filter_map(|row| protocol::checkpoint(row, TURN)).collect())
     }
 
     fn edits(&self, checkpoints: &[Value]) -> Vec<String> {
