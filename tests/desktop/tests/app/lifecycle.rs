@@ -52,10 +52,12 @@ fn of_the_copies_that_cannot_start_an_engine_one_stays_to_say_why() {
     fs::create_dir_all(user.state().join("engine.lock")).unwrap();
     let mut copies =
         [(); 3].map(|()| Lines::spawn(user.program(binary("t3threads-app")).arg("--background")));
+    let mut ended = Vec::new();
     eventually("two give up", || {
-        let ended = copies.iter_mut().filter_map(|copy| copy.child.try_wait().unwrap()?.code());
-        ended.eq([1, 1])
+        ended = copies.iter_mut().filter_map(|copy| copy.child.try_wait().unwrap()).collect();
+        ended.len() >= 2
     });
+    assert!(ended.iter().map(|status| status.code()).eq([Some(1); 2]), "{ended:?}");
 }
 
 #[test]
