@@ -27,6 +27,13 @@ export function caps(shortcut: string): string {
   return keys.join(isMac ? "" : " ");
 }
 
+/** Brings a control into view, and says whether most of it was hidden. */
+function scrollsTo(control: HTMLElement): boolean {
+  const { top, height } = control.getBoundingClientRect();
+  control.scrollIntoView({ block: "nearest", behavior: "instant" });
+  return top - control.getBoundingClientRect().top > height / 2;
+}
+
 export function pressShortcut(event: KeyboardEvent): void {
   if (event.defaultPrevented || !hasCommand(event) || event.altKey || event.shiftKey) return;
   const wanted = command(event.key.length === 1 ? event.key.toUpperCase() : event.key);
@@ -37,6 +44,8 @@ export function pressShortcut(event: KeyboardEvent): void {
   event.preventDefault();
   // A key that is held down must not answer one request after another.
   if (event.repeat) return;
+  // What it confirms ends just above it, so the first press only brings that into view.
+  if (event.key === "Enter" && scrollsTo(control)) return;
   if (control.matches("textarea, input[type=search]")) control.focus();
   else control.click();
 }

@@ -71,12 +71,30 @@ pub fn request(request: &Request) -> (String, String) {
         let options: Vec<_> = question.options.iter().map(|option| &*option.label).collect();
         format!("{}: {} [{}]", question.id, question.question, options.join(" | "))
     });
-    let said: Vec<_> =
-        [&request.detail, &request.reason].into_iter().flatten().cloned().chain(questions).collect();
+    let reason = request.reason.as_ref().map(|reason| format!("The agent says: {reason}"));
+    let said: Vec<_> = request.detail.iter().cloned().chain(reason).chain(questions).collect();
+    // In the title, where the agent's text cannot imitate it.
+    let caveat = if request.detail_cut_short {
+        ", cut short by T3, whose own window shows the whole"
+    } else if request.detail.is_none() && request.kind == "command" {
+        ", which T3 does not give"
+    } else {
+        ""
+    };
     let title = if request.kind == Request::QUESTIONS {
         "Asks".into()
     } else {
-        format!("Wants approval ({})", line(&request.kind))
+        format!("Wants approval ({}{caveat})", line(&request.kind))
     };
     (title, said.join("\n"))
+}
+
+#[test]
+fn a_command_that_is_not_shown_whole_says_so() {
+    let command = Request { kind: "command".into(), ..Request::default() };
+    let cut = Request { detail: Some("ls".into()), detail_cut_short: true, ..command.clone() };
+    assert!(request(&cut).0.contains("cut short"));
+    assert_eq!(request(&Request { detail_cut_short: false, ..cut }).0, "Wants approval (command)");
+    let (title, body) = request(&Request { reason: Some("ls".into()), ..command });
+    assert_eq!([title, body], ["Wants approval (command, which T3 does not give)", "The agent says: ls"]);
 }
