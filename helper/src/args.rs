@@ -167,7 +167,7 @@ fn lenient(command: Command) -> Command {
         .mut_subcommands(lenient)
 }
 
-fn flag(name: &'static str, help: &'static str) -> Arg {
+pub fn flag(name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
 }
 

@@ -151,9 +151,7 @@ async fn call(
                     && let Some(Value::String(what)) = error.details.get("what")
                     && let Some(Value::Object(exact)) = error.details.get("arguments") =>
             {
-                eprint!("Delete {} for good? [y/N] ", text::one_line(what, 300));
-                let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-                if !matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+                if !agrees(&format!("Delete {} for good?", text::one_line(what, 300))) {
                     return Err(Error::new(Code::Cancelled, "Nothing was deleted."));
                 }
                 // The very thing that was shown, whatever its name or prefix fits by now.
@@ -162,4 +160,11 @@ async fn call(
             outcome => return outcome,
         }
     }
+}
+
+/// Asks the person at the terminal.
+fn agrees(question: &str) -> bool {
+    eprint!("{question} [y/N] ");
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    matches!(&*answer.trim().to_lowercase(), "y" | "yes")
 }

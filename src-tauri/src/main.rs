@@ -63,7 +63,7 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     if let Some(order) = options.login_item {
         let outcome = match order {
             LoginOrder::Status => system::login::status(),
-            _ => system::login::set(order == LoginOrder::On, &state),
+            _ => system::login::set(order == LoginOrder::On, &std::env::current_exe()?, &state),
         };
         println!("{}", serde_json::json!(outcome));
         return Ok(());
@@ -93,7 +93,7 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     let opening = hosting::Opening { by_hand: !options.background, view: window.then_some(View::Threads) };
     let app = Arc::new(App::new(tauri.handle().clone(), state, Duration::from_secs(options.linger)));
     tauri.manage(app.clone());
-    tauri.run(move |_, event| match event {
+    let code = tauri.run_return(move |_, event| match event {
         RunEvent::Ready => drop(tauri::async_runtime::spawn(hosting::run(app.clone(), opening))),
         // A menu-bar app lives on without windows.
         RunEvent::ExitRequested { code: None, api, .. } => api.prevent_exit(),
@@ -104,5 +104,5 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
         RunEvent::Exit => app.save(),
         _ => {}
     });
-    Ok(())
+    system::exit(code)
 }

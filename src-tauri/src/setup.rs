@@ -34,7 +34,7 @@ impl Handle<Arrange> for Shell {
     async fn handle(&self, change: Arrange) -> Result<Arrangements> {
         let app = &self.0;
         match change {
-            Arrange::Login { on } => drop(login::set(on, &app.state)?),
+            Arrange::Login { on } => drop(login::set(on, &app.program, &app.state)?),
             Arrange::ApproveLogin => login::open_settings(),
             Arrange::AllowNotifications => banners::ask_consent().await?,
             Arrange::Notify { kind, on } => app.preferences.change(|now| list(&mut now.unwanted, kind, !on)),

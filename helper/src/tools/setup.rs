@@ -1,7 +1,5 @@
 //! `setup`, and `mcp` and `skills`, which do single parts of it.
 
-use std::io;
-
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use console::style;
 use serde::{Deserialize, Serialize};
@@ -153,12 +151,8 @@ fn confirm(planned: &Report, caller: &Caller) -> Result<()> {
         let message = "Nothing was changed, as nobody is here to ask. Read the changes with --dry-run, then pass --yes.";
         return Err(Error::new(Code::ConfirmationRequired, message).with("changes", &planned.changes));
     }
-    eprint!("{}\n\nMake these changes? [y/N] ", listing(planned).join("\n"));
-    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-    match &*answer.trim().to_lowercase() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::new(Code::Cancelled, "Nothing was changed.")),
-    }
+    let agreed = crate::agrees(&format!("{}\n\nMake these changes?", listing(planned).join("\n")));
+    agreed.then_some(()).ok_or_else(|| Error::new(Code::Cancelled, "Nothing was changed."))
 }
 
 /// The report as a person at a terminal reads it.

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use t3threads_api::{Error, Result, desk::shell::CommandLink, paths};
+use t3threads_api::{Code, Error, Result, desk::shell::CommandLink, paths};
 use t3threads_engine::login_shell;
 
 fn link() -> Result<PathBuf> {
@@ -31,12 +31,7 @@ pub async fn status(helper: &Path) -> Result<CommandLink> {
 
 pub fn make(helper: &Path) -> Result<()> {
     let link = link()?;
-    // macOS runs a downloaded app from a temporary copy until it has been moved.
-    if helper.iter().any(|folder| folder == "AppTranslocation") {
-        return Err(Error::invalid(
-            "Move t3threads to your Applications folder and open it from there first.",
-        ));
-    }
+    paths::check_installed(helper, Code::InvalidArgument)?;
     // Only a link that leads nowhere, or to another copy of this app, is ours to replace.
     let is_ours = link.is_symlink()
         && link.canonicalize().map_or(true, |target| target.with_file_name("t3threads-app").exists());

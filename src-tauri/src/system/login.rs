@@ -4,16 +4,7 @@ pub use platform::*;
 
 #[cfg(not(target_os = "macos"))]
 mod platform {
-    pub use t3threads_api::login::autostart::status;
-    use t3threads_api::{
-        Error, Result,
-        login::{Login, autostart},
-        paths::StateDir,
-    };
-
-    pub fn set(on: bool, state: &StateDir) -> Result<Login> {
-        autostart::set(on, &std::env::current_exe().map_err(Error::internal)?, state)
-    }
+    pub use t3threads_api::login::autostart::{set, status};
 
     /// An autostart entry never needs approval.
     pub fn open_settings() {}
@@ -32,7 +23,7 @@ mod platform {
         })
     }
 
-    pub fn set(on: bool, _: &StateDir) -> Result<Login> {
+    pub fn set(on: bool, _: &std::path::Path, _: &StateDir) -> Result<Login> {
         let service = AppService::new(ServiceType::MainApp);
         let outcome = if on { service.register() } else { service.unregister() };
         // Both calls also fail when there was nothing to do, and the first when approval is needed.

@@ -28,3 +28,15 @@ pub fn draw_without_opengl() {
         unsafe { std::env::set_var(NAME, "1") };
     }
 }
+
+/// Xlib frees its lock as a process exits, which crashes a thread of the toolkit that is still starting.
+/// So no library gets to tidy up.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "the standard library always runs the exit handlers")]
+pub fn exit(code: i32) -> ! {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(code) }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub use std::process::exit;

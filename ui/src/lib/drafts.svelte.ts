@@ -9,6 +9,8 @@ export function answerKey(thread: string, request: string, question: string): st
 
 class Drafts {
   loaded = $state(false);
+  /** Set when the window loses the focus, since another may then change what is stored. */
+  stale = $state(false);
   #texts = $state<Record<string, string>>({});
   #unsaved: Record<string, string> = {};
   #sending = $state.raw<string[]>([]);
@@ -53,6 +55,7 @@ class Drafts {
 
   /** Moves answers to questions that are gone into the thread's message. */
   rescue(card: Card): void {
+    if (this.stale) return;
     for (const [key, text] of Object.entries(this.#texts)) {
       const [thread, request] = key.split("\n");
       if (thread !== card.ref || !request || !text || this.isSending(key)) continue;
@@ -69,6 +72,7 @@ class Drafts {
     if (!this.loaded) this.#texts = { ...stored, ...this.#texts };
     else if (!saving && edits === this.#edits) this.#texts = stored;
     this.loaded = true;
+    this.stale &&= !document.hasFocus();
   }
 
   /** One call at a time, since calls can overtake each other. */

@@ -18,6 +18,7 @@ export function start(root: Component): void {
   // Any action that fails without a place of its own to say so.
   addEventListener("unhandledrejection", (event) => report(event.reason));
   addEventListener("focus", () => void drafts.load());
+  addEventListener("blur", () => (drafts.stale = true));
   void board.follow();
   void drafts.load();
   mount(root, { target: document.body });

@@ -69,13 +69,7 @@ pub fn server_command(program: &Path, caller: &Caller) -> Result<Vec<String>> {
     let program = program.canonicalize().map_err(|error| {
         failed(format!("Cannot find {}: {error}. Install t3threads again.", program.display()))
     })?;
-    // The disk image, and the copy from which macOS runs a download that has not been moved.
-    if program.starts_with("/Volumes/t3threads") || program.iter().any(|folder| folder == "AppTranslocation")
-    {
-        return Err(failed(
-            "Move t3threads to your Applications folder and open it from there first.".into(),
-        ));
-    }
+    t3threads_api::paths::check_installed(&program, Code::SetupFailed)?;
     let mut command = vec![program.display().to_string(), "--mcp".into()];
     for (flag, path) in
         [("--home", caller.home.as_ref()), ("--config", caller.config_named.then_some(&caller.config))]

@@ -119,6 +119,19 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(|error| error.error)
 }
 
+/// Refuses a program whose path will not last: on the disk image, or in the copy from which macOS runs a
+/// download that has not been moved.
+pub fn check_installed(program: &Path, code: Code) -> Result<()> {
+    if program.starts_with("/Volumes/t3threads") || program.iter().any(|folder| folder == "AppTranslocation")
+    {
+        return Err(Error::new(
+            code,
+            "Move t3threads to your Applications folder and open it from there first.",
+        ));
+    }
+    Ok(())
+}
+
 /// Where the desktop and systemd look for the user's configuration.
 pub fn config_home() -> Result<PathBuf> {
     let named = variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());

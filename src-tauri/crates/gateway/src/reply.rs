@@ -37,16 +37,18 @@ fn status(error: &Error) -> StatusCode {
     match error.code {
         InvalidArgument | PromptRequired | PromptUnreadable | BranchRequired | ConfirmationRequired
         | EnvironmentMismatch | AmbiguousProject | AmbiguousThread | AmbiguousRequest | ModelRequired
-        | ModelDisabled | PermissionRequired | ConditionTooLarge => StatusCode::BAD_REQUEST,
+        | ModelDisabled | PermissionRequired | ConditionTooLarge | AmbiguousTerminal => {
+            StatusCode::BAD_REQUEST
+        }
         Unauthorized => StatusCode::UNAUTHORIZED,
         UserOnly => StatusCode::FORBIDDEN,
         CommandNotFound | EnvironmentNotFound | ProjectNotFound | RequestNotFound | MessageNotFound
-        | WatchNotFound => StatusCode::NOT_FOUND,
+        | WatchNotFound | TerminalNotFound => StatusCode::NOT_FOUND,
         // This code is for a missing thread, unless it carries the status of some other failure of T3's.
         HttpError if error.details.get("status").is_none_or(|status| status == 404) => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         ThreadInactive | ThreadBusy | ThreadIdle | ThreadNeedsAnswer | DeliveryStarted | MessageLoop
-        | WatchCycle | WatchStranded | RpcRejected => StatusCode::CONFLICT,
+        | WatchCycle | WatchStranded | RpcRejected | TerminalExited | ProjectNotEmpty => StatusCode::CONFLICT,
         RateLimited | LimitReached => StatusCode::TOO_MANY_REQUESTS,
         HttpError
         | RequestFailed
@@ -58,6 +60,9 @@ fn status(error: &Error) -> StatusCode {
         | WorktreeFailed
         | MessageNotRun
         | PairingFailed
+        | PairingExpired
+        | ClockSkew
+        | TerminalScopeRequired
         | ConnectResponse
         | ConnectDiscoveryFailed
         | ConnectAuthFailed

@@ -137,6 +137,44 @@ fn nothing_moves_under_the_pointer_and_no_request_takes_the_place_of_another() {
 }
 
 #[test]
+fn the_key_that_approves_first_shows_the_end_of_a_long_command() {
+    let scene = Scene::new(Protocol::Two);
+    let thread = scene.thread("long");
+    scene.t3.send_scripted(&thread, "go", &format!("APPROVAL `{}rm -r build`", "true\n".repeat(80)));
+    let desktop = Desktop::start(&scene.user);
+    let page = open(&desktop);
+    page.until("document.querySelector('.primary:not([disabled], [aria-disabled=true])')");
+    page.until("document.querySelector('pre').getBoundingClientRect().top > 0");
+    page.run("addEventListener('click', () => (window.clicked = true), true)");
+    page.chord(&[CONTROL, ENTER]);
+    page.until("document.querySelector('pre').getBoundingClientRect().bottom < innerHeight");
+    assert_eq!(page.run("return !!window.clicked"), false);
+    page.chord(&[CONTROL, ENTER]);
+    scene.says(&thread, "Decision was accept");
+}
+
+#[test]
+fn a_window_in_the_background_does_not_overwrite_a_draft() {
+    let scene = Scene::new(Protocol::Two);
+    let thread = scene.thread("asking");
+    scene.t3.send_scripted(&thread, "go", "QUESTION");
+    let desktop = Desktop::start(&scene.user);
+    let page = desktop.drive();
+    page.until("document.querySelector('[role=option]')");
+    page.run("document.querySelector('[role=option]').click()");
+    page.fill("Your own answer", "Half an answer");
+    let draft = json!({"key": format!("local:{thread}"), "text": "Typed in the other window"});
+    page.run(&format!(
+        "dispatchEvent(new Event('blur'));
+         return __TAURI_INTERNALS__.invoke('call', {{name: 'draft', input: {draft}}}).then(() => null)"
+    ));
+    scene.user.run(&["respond", &thread, "--answer", "Postgres"]);
+    page.until("!document.querySelector('[aria-label=\"Your own answer\"]')");
+    page.run("dispatchEvent(new Event('focus'))");
+    eventually("both are kept", || page.value("Message") == "Typed in the other window\n\nHalf an answer");
+}
+
+#[test]
 fn a_question_that_dies_keeps_the_typed_answer() {
     let scene = Scene::new(Protocol::One);
     let Scene { user, t3, .. } = &scene;

@@ -25,7 +25,6 @@ fn main() {
     for name in arguments.iter().filter_map(|argument| argument.strip_prefix("--disable=")) {
         assert!(features.contains(name), "Unknown feature flag: {name}");
     }
-    assert!(features == FEATURES || !has("--config=agents.enabled=false"), "invalid type: boolean");
     match &*arguments[0] {
         "--help" => return println!("--effort --safe-mode"),
         "mcp" => return println!("{}", json!([{"name": "my.server"}])),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use t3_sim::{NewThread, Protocol};
-use t3threads_e2e::{Mcp, User, eventually};
+use t3threads_e2e::{Lines, Mcp, User, eventually};
 
 use crate::{Scene, assert_mentions, column};
 
@@ -74,6 +74,29 @@ fn the_inbox_lists_the_most_urgent_first_until_each_is_handled() {
         t3.send(&failed, "FAIL");
         eventually("a new failure is listed", || titles() == ["failed"]);
     }
+}
+
+#[test]
+fn an_approval_that_was_abandoned_before_its_receipt_can_be_given_again() {
+    let scene = Scene::new(Protocol::Two);
+    let Scene { user, t3, .. } = &scene;
+    let thread = scene.thread("work");
+    t3.send(&thread, "APPROVAL");
+    scene.reaches(&thread, "running/approval");
+    t3.faults(|faults| faults.commands_to_drop = usize::MAX);
+    t3.clear_requests();
+    let abandoned = Lines::spawn(&mut user.json(&["approve", &thread]));
+    eventually("it is sent", || t3.requests().iter().any(|request| request.contains("dispatchCommand")));
+    drop(abandoned);
+    let outcome = || User::outcome(&mut user.json(&["approve", &thread, "--dry-run"]));
+    eventually("the engine has let go of it", || {
+        t3.clear_requests();
+        std::thread::sleep(Duration::from_millis(500));
+        outcome().is_ok() && t3.requests().iter().all(|request| !request.contains("dispatchCommand"))
+    });
+    t3.faults(|faults| faults.commands_to_drop = 0);
+    user.run(&["approve", &thread]);
+    assert_mentions(&last_reply(&scene, &thread), &["accept"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use scopeguard::ScopeGuard;
 use serde_json::{Map, Value};
 use t3threads_api::{
     Code, Error, Result,
@@ -9,7 +10,7 @@ use t3threads_api::{
     commands::{Approve, Dispatched, Respond},
     config::Power,
     input::Text,
-    model::{Decision, Mode, Plan, Question, Request},
+    model::{Decision, Plan, Question, Request},
     prompt, text,
 };
 use t3threads_t3::{Action, Notes};
@@ -172,15 +173,19 @@ impl Call {
             .as_ref()
             .and_then(|reference| reference.split_once(':'))
             .map_or(&*found.id, |(_, id)| id);
+        if dry_run {
+            return self.order(found, thread, action, &request.id, true).await;
+        }
         let answered = &self.engine.work.answered;
         // Some servers accept a second answer, and fail on it later.
-        if !dry_run && !answered.lock().insert(request.id.clone()) {
+        if !answered.lock().insert(request.id.clone()) {
             return Err(gone("That request has already been answered."));
         }
-        let receipt = self.order(found, thread, action, &request.id, dry_run).await;
-        if dry_run {
-            return receipt;
-        }
+        let release = || _ = answered.lock().remove(&request.id);
+        // A failure, or a caller that leaves before the receipt, must leave the request open to another try.
+        let unreceipted = scopeguard::guard((), |()| release());
+        let receipt = self.order(found, thread, action, &request.id, false).await?;
+        ScopeGuard::into_inner(unreceipted);
         let passed_on = async {
             loop {
                 found.machine.confirm().await?;
@@ -195,19 +200,16 @@ impl Call {
                     .await?;
             }
         };
-        let alive = match &receipt {
-            Ok(_) => timeout(PASS_ON_PATIENCE, passed_on).await.ok().and_then(Result::ok),
-            Err(_) => Some(true),
-        };
+        let alive = timeout(PASS_ON_PATIENCE, passed_on).await.ok().and_then(Result::ok);
         if alive.is_some() {
-            answered.lock().remove(&request.id);
+            release();
         }
         match alive {
             Some(false) => Err(Error::new(
                 Code::RequestNotFound,
                 "The request is dead: the agent that asked is gone. Send the thread a message to go on.",
             )),
-            _ => receipt,
+            _ => Ok(receipt),
         }
     }
 
@@ -227,8 +229,6 @@ impl Call {
         found.confirm().await?;
         let connection = found.reached.live()?;
         let row = courier::admission(&found.machine.mirror(), &connection, &parcel)?;
-        // A turn runs in the thread's stored mode, so that changes first.
-        self.order(found, &found.id, Action::SetMode(Mode::Default), "mode", dry_run).await?;
         if dry_run {
             let context = found.reached.context(&found.machine);
             return post::dry_run(context, &connection, &parcel.to, &parcel.order(Some(&row), false));

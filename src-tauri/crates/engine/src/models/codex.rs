@@ -26,9 +26,8 @@ const HARMLESS: [&str; 7] = [
 const SETTINGS: [&str; 4] =
     ["web_search=\"disabled\"", "approval_policy=\"never\"", "project_doc_max_bytes=0", "notify=[]"];
 
-/// Some models get subagents and questions for the user whatever the features say. A Codex from before
-/// these settings may refuse them.
-const LATER_SETTINGS: [&str; 2] =
+/// Some models get subagents and questions for the user whatever the features say.
+const TOOL_SETTINGS: [&str; 2] =
     ["agents.enabled=false", "tools.experimental_request_user_input.enabled=false"];
 /// Leaves Codex with no machine to read, write or run anything on.
 pub const NO_ENVIRONMENT: (&str, &str) = ("CODEX_EXEC_SERVER_URL", "none");
@@ -46,14 +45,8 @@ fn features(listing: &str) -> impl Iterator<Item = (&str, bool)> {
 /// has, and all that is on is turned off.
 pub async fn arguments(program: &Program, model: &TextModel, folder: &Path) -> Result<Vec<String>> {
     let list = async |more: &[String]| program.tell(folder, &[&words("features list"), more].concat()).await;
-    let mut off = Vec::from(LATER_SETTINGS.map(|setting| format!("--config={setting}")));
-    let listing = match list(&off).await {
-        Ok(listing) => listing,
-        Err(_) => {
-            off.clear();
-            list(&off).await?
-        }
-    };
+    let mut off = Vec::from(TOOL_SETTINGS.map(|setting| format!("--config={setting}")));
+    let listing = list(&off).await?;
     let on = features(&listing).filter(|(name, on)| *on && !HARMLESS.contains(name));
     off.extend(on.map(|(name, _)| format!("--disable={name}")));
     let servers = [words("mcp list --json"), off.clone()].concat();

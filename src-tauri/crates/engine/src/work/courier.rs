@@ -326,11 +326,17 @@ impl Courier<'_> {
             return Ok(Next::Continue);
         }
         (self.follower, self.pending_since) = (Follower::default(), None);
-        let outcome = if again {
-            connection.dispatch_again(&order).await
-        } else {
-            connection.dispatch(&order).await.map(Some)
+        let outcome = async {
+            if let Some(first) = parcel.leaving_plan_mode() {
+                connection.dispatch(&first).await?;
+            }
+            if again {
+                connection.dispatch_again(&order).await
+            } else {
+                connection.dispatch(&order).await.map(Some)
+            }
         };
+        let outcome = outcome.await;
         machine.wrote();
         let error = match outcome {
             Ok(Some(sequence)) => {

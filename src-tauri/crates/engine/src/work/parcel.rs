@@ -6,10 +6,11 @@ use t3threads_api::{
     Error, Time,
     caller::Caller,
     commands::{MessageDetails, MessageStatus, QueuedMessage, Routing},
+    model::Mode,
 };
 use t3threads_t3::{Action, Launch, Order, Outgoing, Thread, Workspace, without_nulls};
 
-use super::{address::Address, new_id, notice::Note, sender::Sender};
+use super::{address::Address, digest, new_id, notice::Note, sender::Sender};
 
 /// Stored as JSON, so fields may be added but not changed.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -158,6 +159,16 @@ impl Parcel {
             created_at: self.created_at,
             action,
         }
+    }
+
+    /// Goes before the approval of a plan, since a turn runs in the thread's stored mode.
+    pub fn leaving_plan_mode(&self) -> Option<Order> {
+        self.plan.as_ref().map(|_| Order {
+            command_id: digest(&format!("{} mode", self.command_id)),
+            thread_id: self.to.thread.clone(),
+            created_at: self.created_at,
+            action: Action::SetMode(Mode::Default),
+        })
     }
 
     pub fn view(&self, waiting_for: Option<String>, thread: Option<&Thread>, details: bool) -> QueuedMessage {

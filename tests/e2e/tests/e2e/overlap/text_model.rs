@@ -74,7 +74,7 @@ fn a_model_that_is_missing_unsafe_or_failing_is_named() {
     model.set("features", "some_tool  stable  true");
     assert_mentions(&user.fail(&["summarize", &thread], "TEXT_PROVIDER_UNSUPPORTED"), &["shell"]);
     assert!(model.calls().is_empty());
-    // An older Codex knows fewer features and settings.
+    // An older Codex knows fewer features.
     model.set("features", "shell_tool  stable  true");
     model.set("poison", "work");
     assert_mentions(&user.fail(&["summarize", &thread], "MODEL_FAILED"), &["stand-in-model", "usage limit"]);

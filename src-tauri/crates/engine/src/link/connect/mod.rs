@@ -301,10 +301,15 @@ pub fn tend_unused(engine: &Arc<Engine>, is_used: impl Fn(&ConnectSettings) -> b
                 stored.saw_sign_in(settings, &saved.fingerprint());
             }),
             SignIn::Unclear(_) => {}
-            SignIn::Absent => {
-                engine.credentials.change(|stored| stored.forget_account(settings));
-                engine.erase_revoked();
-            }
+            SignIn::Absent => drop(tokio::spawn(forget_if_still_absent(engine.clone(), settings.clone()))),
         }
+    }
+}
+
+async fn forget_if_still_absent(engine: Arc<Engine>, settings: ConnectSettings) {
+    tokio::time::sleep(SIGN_OUT_GRACE).await;
+    if matches!(SignIn::read(&settings.home), SignIn::Absent) {
+        engine.credentials.change(|stored| stored.forget_account(&settings));
+        engine.erase_revoked();
     }
 }
