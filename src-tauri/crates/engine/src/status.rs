@@ -142,6 +142,11 @@ pub fn is_busy(row: &Thread) -> bool {
     }) || turn_is(row, "running")
 }
 
+/// T3 can leave a plan open after it has been carried out, but the thread has then left plan mode.
+pub fn awaits_plan_approval(row: &Thread) -> bool {
+    row.has_actionable_proposed_plan && row.interaction_mode.as_deref() == Some("plan")
+}
+
 fn turn_is(row: &Thread, state: &str) -> bool {
     row.latest_turn.as_ref().is_some_and(|turn| turn.state == state)
 }
@@ -221,11 +226,7 @@ fn attention(
             Attention::Silent
         }
         Status::Error => Attention::Failed,
-        Status::Completed
-            if row.has_actionable_proposed_plan && row.interaction_mode.as_deref() == Some("plan") =>
-        {
-            Attention::Plan
-        }
+        Status::Completed if awaits_plan_approval(row) => Attention::Plan,
         Status::Completed
             if !is_turn(memory.turn(row), &memory.seen_turn) && row.visited_at < finished_at =>
         {

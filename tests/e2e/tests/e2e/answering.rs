@@ -77,6 +77,18 @@ fn the_inbox_lists_the_most_urgent_first_until_each_is_handled() {
 }
 
 #[test]
+fn a_plan_that_is_still_open_outside_plan_mode_is_not_approved() {
+    let Scene { user, t3, project } = &Scene::new(Protocol::One);
+    let interaction_mode = Some("plan".into());
+    let thread =
+        t3.add_thread_with(NewThread { project: project.clone(), interaction_mode, ..NewThread::default() });
+    user.run(&crate::sending(&thread, "PLAN", &["--wait"]));
+    user.run(&["manage", &thread, "--action", "mode", "--mode", "default"]);
+    assert_eq!(t3.row(&thread)["hasActionableProposedPlan"], true);
+    user.fail(&["approve", &thread], "REQUEST_NOT_FOUND");
+}
+
+#[test]
 fn an_approval_that_was_abandoned_before_its_receipt_can_be_given_again() {
     let scene = Scene::new(Protocol::Two);
     let Scene { user, t3, .. } = &scene;

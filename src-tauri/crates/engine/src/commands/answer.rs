@@ -20,6 +20,7 @@ use super::{Call, post};
 use crate::{
     fleet::Fleet,
     lookup::Found,
+    status,
     store::messages,
     work::{
         courier::{self, gone},
@@ -38,7 +39,7 @@ impl Handle<Approve> for Call {
         self.authorise(&fleet, Power::Approve).await?;
         let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
         let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
-        let has_plan = found.row()?.has_actionable_proposed_plan;
+        let has_plan = status::awaits_plan_approval(&*found.row()?);
         let plan = self.notes(&found, &found.id).await?.plan.filter(|_| has_plan && requests.is_empty());
         if let Some(plan) =
             plan.filter(|plan| input.request.as_deref().is_none_or(|typed| plan.id.contains(typed)))
