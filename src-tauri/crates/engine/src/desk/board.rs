@@ -100,7 +100,7 @@ impl Board {
         self.marks.review(&self.desk.engine, &self.members).await;
         surroundings.overlaps = self.marks.summary;
         let mut before = std::mem::take(&mut self.cards);
-        let (mut changed, mut machines) = (Vec::new(), Vec::new());
+        let (mut changed, mut machines, mut awaits_an_ask) = (Vec::new(), Vec::new(), false);
         for member in &self.members {
             let known = self.surroundings.machines.iter().find(|known| known.name == member.name);
             let mut shown = machine_card(&self.desk.engine, member, known);
@@ -115,6 +115,7 @@ impl Board {
                 if let Some(reading) = reading {
                     caught_up &= reading.current;
                     self.fill_in(&mut card, reading, old.as_ref()).await;
+                    awaits_an_ask |= card.ask.is_none();
                 }
                 if old.as_ref() != Some(&card) {
                     changed.push(card.clone());
@@ -127,8 +128,9 @@ impl Board {
             machines.push(shown);
         }
         (surroundings.machines, surroundings.backlog) = (machines, self.work.count(&self.desk.engine.work));
-        let first =
-            self.rest_until.replace(Instant::now() + (began.elapsed() * REST).min(LONGEST_REST)).is_none();
+        // A banner waits for the look that finds its ask.
+        let rest = began.elapsed() * if awaits_an_ask { 1 } else { REST };
+        let first = self.rest_until.replace(Instant::now() + rest.min(LONGEST_REST)).is_none();
         let news = (first || surroundings != self.surroundings).then(|| surroundings.clone());
         self.surroundings = surroundings;
         let differs = !changed.is_empty() || !before.is_empty() || news.is_some();

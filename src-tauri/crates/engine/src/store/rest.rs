@@ -22,6 +22,7 @@ impl Store {
             let before = processor_time();
             tokio::time::sleep(INTERVAL).await;
             if before - rested_at > WORK && processor_time() - before < WORK {
+                self.idle_readers.lock().truncate(1);
                 self.idle_readers.lock().iter().for_each(|db| drop(db.execute_batch(SHRINK)));
                 let _ = self.write(|db| db.execute_batch(SHRINK)).await;
                 crate::return_free_memory();
