@@ -209,6 +209,11 @@ impl Server {
         self.protocol == Protocol::Two && !self.steers_by_naming_the_turn()
     }
 
+    /// If so, a later turn makes every earlier message look as if it had run.
+    pub fn tells_fates_by_time(&self) -> bool {
+        self.protocol == Protocol::One
+    }
+
     /// If not, an interrupt that comes before the turn is running does nothing.
     pub fn can_interrupt_a_start(&self) -> bool {
         self.protocol == Protocol::Two

@@ -230,7 +230,8 @@ impl Courier<'_> {
             return Ok(Next::Wait("the message before it to start"));
         }
         // Once this one has started a turn, a message that the restart dropped would look as if it had run.
-        let in_doubt = self.engine.work.ledger.lock().has_doubt_before(parcel, connection.server.started_at);
+        let in_doubt = connection.server.tells_fates_by_time()
+            && self.engine.work.ledger.lock().has_doubt_before(parcel, connection.server.started_at);
         self.doubting_since = in_doubt.then(|| self.doubting_since.unwrap_or_else(Instant::now));
         if self.doubting_since.is_some_and(|since| since.elapsed() < DOUBT_PATIENCE) {
             return Ok(Next::Wait("T3 to say what became of the message before it"));

@@ -68,9 +68,13 @@ fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate
     let mut later_turns =
         after.iter().filter(|row| row["role"] != "user").filter_map(|row| row.str("turnId"));
     let answered = later_turns.any(|turn| before.iter().all(|row| row["turnId"] != turn));
+    // A restart fails the turn that the message was to join, whether or not the agent had got it.
+    let cut_off =
+        server_started_at > sent && turn["state"] == "error" && after.iter().all(|row| row["role"] == "user");
+    let joined = turn.time("completedAt") >= sent && !cut_off;
     match refusal {
         Some(refusal) => reason(refusal["payload"].str("detail")),
-        None if answered || turn.time("requestedAt").max(turn.time("completedAt")) >= sent => Fate::Started,
+        None if answered || joined || turn.time("requestedAt") >= sent => Fate::Started,
         None if session["status"] == "error" && is_ours(session.time("updatedAt")) => {
             reason(session.str("lastError"))
         }

@@ -21,7 +21,13 @@ fn survive(protocol: Protocol, seed: u64) {
     let faults = [Kill, LostReceipt, LostCommand, CutSocket, Restart];
     Chaos::new(user, vec![t3], rng.fork()).during(&faults, Duration::from_millis(250), || {
         for name in &names {
-            insist(|| User::outcome(&mut user.json(&sending(&thread, name, &["--request-id", name]))));
+            insist(|| {
+                match User::outcome(&mut user.json(&sending(&thread, name, &["--request-id", name]))) {
+                    // A repeat does not send anew what T3 holds in its queue.
+                    Err(error) if error["code"] == "MESSAGE_NOT_RUN" => Ok(error),
+                    outcome => outcome.inspect_err(|error| println!("{name}: {}", error["code"])),
+                }
+            });
             thread::sleep(Duration::from_millis(rng.u64(..40)));
         }
     });

@@ -29,6 +29,17 @@ fn a_message_that_a_restart_dropped_is_not_hidden_by_the_next() {
 }
 
 #[test]
+fn a_steer_that_a_restart_dropped_is_not_taken_to_have_joined_the_failed_turn() {
+    let scene = Scene::new(Protocol::One);
+    let thread = scene.busy_thread("work");
+    scene.t3.faults(|faults| faults.paused = true);
+    let sent = scene.send(&thread, "dropped", &[]);
+    scene.t3.restart();
+    eventually("it has ended", || scene.message(&sent).get("waitingFor").is_none());
+    assert_eq!(scene.message(&sent)["error"]["code"], "MESSAGE_NOT_RUN");
+}
+
+#[test]
 fn a_wake_up_whose_turn_a_restart_cut_short_is_sent_again() {
     let scene = Scene::new(Protocol::One);
     let (t3, parent, child) = (&scene.t3, scene.thread("parent"), scene.thread("child"));
