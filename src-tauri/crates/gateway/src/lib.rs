@@ -17,8 +17,6 @@ pub use reply::refuse;
 use serde_json::{Map, Value, value::RawValue};
 use t3threads_api::{Result, caller::Caller, wire::Progress};
 
-pub const REQUEST_LIMIT: usize = t3threads_api::request::SIZE_LIMIT;
-
 /// The way to the engine, for one caller.
 pub trait Backend: Send + Sync + 'static {
     fn caller(&self) -> Result<Caller>;

@@ -46,7 +46,7 @@ pub async fn answer(backend: Arc<impl Backend>, request: Request) -> Response {
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)
         .with_json_response(true)
-        .with_max_request_body_bytes(crate::REQUEST_LIMIT);
+        .with_max_request_body_bytes(t3threads_api::request::SIZE_LIMIT);
     let server = move || Ok(Server(backend.clone()));
     let service = StreamableHttpService::new(server, Arc::new(NeverSessionManager::default()), config);
     service.handle(request).await.into_response()

@@ -15,18 +15,12 @@ fn last_reply(scene: &Scene, thread: &str) -> String {
 #[test]
 fn the_inbox_lists_the_most_urgent_first_until_each_is_handled() {
     for scene in Scene::on_both_protocols() {
-        let Scene { user, t3, project } = &scene;
+        let Scene { user, t3, .. } = &scene;
         scene.thread("history");
         user.run(&["list"]);
         let [done, snoozed, failed, question, approval] =
             ["done", "snoozed", "failed", "question", "approval"].map(|title| scene.thread(title));
-        let interaction_mode = Some("plan".into());
-        let plan = t3.add_thread_with(NewThread {
-            project: project.clone(),
-            title: "plan".into(),
-            interaction_mode,
-            ..Default::default()
-        });
+        let plan = scene.planning_thread();
         t3.snooze(&snoozed, Duration::from_secs(3600));
         for (thread, cue) in
             [(&failed, "FAIL"), (&plan, "PLAN"), (&question, "QUESTION"), (&approval, "APPROVAL")]
@@ -78,10 +72,9 @@ fn the_inbox_lists_the_most_urgent_first_until_each_is_handled() {
 
 #[test]
 fn a_plan_that_is_still_open_outside_plan_mode_is_not_approved() {
-    let Scene { user, t3, project } = &Scene::new(Protocol::One);
-    let interaction_mode = Some("plan".into());
-    let thread =
-        t3.add_thread_with(NewThread { project: project.clone(), interaction_mode, ..NewThread::default() });
+    let scene = Scene::new(Protocol::One);
+    let Scene { user, t3, .. } = &scene;
+    let thread = scene.planning_thread();
     user.run(&crate::sending(&thread, "PLAN", &["--wait"]));
     user.run(&["manage", &thread, "--action", "mode", "--mode", "default"]);
     assert_eq!(t3.row(&thread)["hasActionableProposedPlan"], true);
@@ -163,13 +156,7 @@ fn what_is_the_users_is_refused_to_agents_unless_the_configuration_allows_it() {
     t3.send(&thread, "APPROVAL");
     scene.reaches(&thread, "running/approval");
     std::fs::create_dir_all(user.path("code/shop")).unwrap();
-    let interaction_mode = Some("plan".into());
-    let plan = t3.add_thread_with(NewThread {
-        project: scene.project.clone(),
-        title: "plan".into(),
-        interaction_mode,
-        ..Default::default()
-    });
+    let plan = scene.planning_thread();
     t3.send(&plan, "PLAN");
     scene.reaches(&plan, "completed/plan");
     let reserved: [&[&str]; 5] = [

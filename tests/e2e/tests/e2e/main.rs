@@ -29,7 +29,7 @@ mod waiting;
 mod watching;
 
 use serde_json::Value;
-use t3_sim::{Protocol, Sim};
+use t3_sim::{NewThread, Protocol, Sim};
 use t3threads_e2e::{User, eventually};
 
 /// A user whose local T3 has one project.
@@ -65,6 +65,24 @@ impl Scene {
         self.t3.send(&thread, "HOLD");
         self.t3.say(&thread, "working");
         thread
+    }
+
+    /// A new thread in plan mode.
+    fn planning_thread(&self) -> String {
+        let (project, interaction_mode) = (self.project.clone(), Some("plan".into()));
+        self.t3.add_thread_with(NewThread {
+            project,
+            title: "plan".into(),
+            interaction_mode,
+            ..NewThread::default()
+        })
+    }
+
+    /// A new thread whose provider T3 lacks, so that no turn can start.
+    fn broken_thread(&self) -> String {
+        let (project, model) =
+            (self.project.clone(), Some(serde_json::json!({"instanceId": "gone", "model": "m"})));
+        self.t3.add_thread_with(NewThread { project, title: "broken".into(), model, ..NewThread::default() })
     }
 
     /// What t3threads has sent to a thread.

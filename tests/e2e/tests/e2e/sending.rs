@@ -280,13 +280,7 @@ fn a_sender_is_told_of_a_message_that_fails() {
 fn a_message_that_t3_accepts_and_cannot_start_is_reported() {
     let scene = Scene::new(Protocol::One);
     let (t3, sender) = (&scene.t3, scene.thread("sender"));
-    let model = Some(json!({"instanceId": "gone", "model": "m"}));
-    let broken = t3.add_thread_with(NewThread {
-        project: scene.project.clone(),
-        title: "broken".into(),
-        model,
-        ..Default::default()
-    });
+    let broken = scene.broken_thread();
     scene.user.run(&["send", &broken, "--caller", &sender, "--prompt", "x"]);
     assert_mentions(&scene.receives(&sender, 1), &["MESSAGE_NOT_RUN", "No provider instance"]);
 

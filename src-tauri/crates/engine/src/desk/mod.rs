@@ -14,13 +14,12 @@ mod opening;
 mod related;
 pub(crate) mod timeline;
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::sync::Arc;
 
 pub use board::Board;
-use futures_util::FutureExt;
 use serde_json::{Map, Value, value::RawValue};
 use t3threads_api::{
-    Error, Result,
+    Result,
     caller::{Caller, Kind},
     command::Handle,
     commands::{self, MachineState},
@@ -31,6 +30,7 @@ use t3threads_api::{
 use crate::{
     Engine,
     commands::Call,
+    engine::panics,
     fleet::{self, Fleet, Member},
 };
 
@@ -67,10 +67,7 @@ impl Desk {
                 None => queries::dispatch(self, name, arguments).await,
             }
         };
-        AssertUnwindSafe(run)
-            .catch_unwind()
-            .await
-            .unwrap_or_else(|_| Err(Error::internal("a command panicked")))
+        panics::contain("a command", run).await.flatten()
     }
 
     fn begin(&self) -> Call {

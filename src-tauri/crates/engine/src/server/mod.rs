@@ -21,7 +21,6 @@ use t3threads_api::{
     Code, Error, Result, VERSION, commands, input, request,
     wire::{self, Host, Line, Progress},
 };
-use t3threads_gateway::REQUEST_LIMIT;
 use tokio::{sync::mpsc, time::Instant};
 
 use crate::{Engine, Feed, commands::Call, engine::panics, host};
@@ -68,7 +67,7 @@ pub fn router(engine: Arc<Engine>, endings: mpsc::Sender<host::Ending>) -> Route
         )
         .route_layer(middleware::from_fn(public::keep_out))
         .fallback(async |State(served): State<Served>, request| public::answer(served.engine, request).await)
-        .layer(DefaultBodyLimit::max(REQUEST_LIMIT))
+        .layer(DefaultBodyLimit::max(request::SIZE_LIMIT))
         .with_state(Served { engine, endings })
 }
 

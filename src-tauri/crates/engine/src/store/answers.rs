@@ -44,12 +44,11 @@ pub fn forget(db: &Connection, thread: i64) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::{MIGRATIONS, mirror};
+    use crate::store::{in_memory, mirror};
 
     #[test]
     fn answers_are_bounded_and_go_with_any_of_their_threads() {
-        let mut db = Connection::open_in_memory().unwrap();
-        rusqlite_migration::Migrations::from_slice(MIGRATIONS).to_latest(&mut db).unwrap();
+        let db = in_memory();
         (1..=2).for_each(|key| mirror::save_thread(&db, key, "m", "{}").unwrap());
         (0..ROWS).for_each(|number| save(&db, &number.to_string(), &[1], "1").unwrap());
         save(&db, "both", &[1, 2], "1").unwrap();

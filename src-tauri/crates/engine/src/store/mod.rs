@@ -218,3 +218,10 @@ fn json_column<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusql
     let parsed = row.get_ref(column)?.as_str_or_null()?.map(serde_json::from_str).transpose();
     parsed.map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
 }
+
+#[cfg(test)]
+fn in_memory() -> Connection {
+    let mut db = Connection::open_in_memory().unwrap();
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut db).unwrap();
+    db
+}

@@ -140,7 +140,7 @@ mod tests {
     use t3threads_t3::History;
 
     use super::*;
-    use crate::store::{MIGRATIONS, messages, mirror::Copied};
+    use crate::store::{MIGRATIONS, in_memory, messages, mirror::Copied};
 
     const AWKWARD: &str = "[aAbsSß%_\"':*() \n\0İıiΣςσ漢字😀\u{301}\u{ffff}]";
 
@@ -182,8 +182,7 @@ mod tests {
             cut in (0..30_usize, 1..30_usize),
             direct_bytes in 0..600_usize,
         ) {
-            let mut db = Connection::open_in_memory().unwrap();
-            rusqlite_migration::Migrations::from_slice(MIGRATIONS).to_latest(&mut db).unwrap();
+            let mut db = in_memory();
             for (texts, indexed) in steps {
                 let message = |(id, text): (usize, &String)| Message { id: id.to_string(), text: text.clone(), ..Message::default() };
                 let history = History { messages: texts.iter().enumerate().map(message).collect(), ..History::default() };

@@ -47,18 +47,21 @@ mod tests {
     use t3threads_t3::History;
 
     use super::*;
-    use crate::store::{MIGRATIONS, index, messages, mirror};
+    use crate::store::{in_memory, index, messages, mirror};
+
+    fn say(db: &Connection, thread: i64, text: String) {
+        let history =
+            History { messages: vec![Message { text, ..Message::default() }], ..History::default() };
+        messages::save(db, thread, 0, history, &mirror::Copied::default()).unwrap();
+    }
 
     #[test]
     fn a_sweep_takes_the_joints_too() {
-        let mut db = Connection::open_in_memory().unwrap();
-        rusqlite_migration::Migrations::from_slice(MIGRATIONS).to_latest(&mut db).unwrap();
+        let mut db = in_memory();
         // So many others stay that SQLite does not tidy up by itself.
         for thread in 1..50 {
             let text = if thread == 1 { "the cat" } else { "a dog ran" }.into();
-            let history =
-                History { messages: vec![Message { text, ..Message::default() }], ..History::default() };
-            messages::save(&db, thread, 0, history, &mirror::Copied::default()).unwrap();
+            say(&db, thread, text);
         }
         while index::catch_up(&mut db, || false).unwrap() {}
         let stored = |db: &Connection| {
@@ -73,16 +76,13 @@ mod tests {
 
     #[test]
     fn a_deletion_in_the_middle_of_a_sweep_leaves_no_trigram_either() {
-        let mut db = Connection::open_in_memory().unwrap();
-        rusqlite_migration::Migrations::from_slice(MIGRATIONS).to_latest(&mut db).unwrap();
+        let mut db = in_memory();
         // Its terms sort after those of the secrets, and fill the pages of several steps.
         let letter = |n: u32| char::from_u32(0x4e00 + n.wrapping_mul(n) % 20_011).unwrap();
         let filler = (0..300_000).map(|n| letter(n % 20_000 + n / 20_000 * (n % 97))).collect();
         for (thread, text) in [(1, "aжз".to_owned()), (2, "bюя".into()), (3, "cфы".into()), (4, filler)]
         {
-            let history =
-                History { messages: vec![Message { text, ..Message::default() }], ..History::default() };
-            messages::save(&db, thread, 0, history, &mirror::Copied::default()).unwrap();
+            say(&db, thread, text);
             while index::catch_up(&mut db, || false).unwrap() {}
         }
         let stored = |db: &Connection| {

@@ -46,9 +46,10 @@ pub async fn fate(
 
 /// Nothing names the message, so its time is compared with those of turns and failures.
 fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate {
-    let mut from_ours = detail.list("messages").iter().skip_while(|row| row["id"] != message);
-    let Some(sent) = from_ours.next().map(|ours| ours.time("createdAt")) else { return Fate::Absent };
-    let next_sent = from_ours.find(|row| row["role"] == "user").and_then(|row| row.time("createdAt"));
+    let messages = detail.list("messages");
+    let Some(ours) = messages.iter().position(|row| row["id"] == message) else { return Fate::Absent };
+    let (before, sent, after) = (&messages[..ours], messages[ours].time("createdAt"), &messages[ours + 1..]);
+    let next_sent = after.iter().find(|row| row["role"] == "user").and_then(|row| row.time("createdAt"));
     let is_ours = |time: Option<Time>| time >= sent && (next_sent.is_none() || time < next_sent);
     let reason = |reason: Option<&str>| {
         // The detail can go on with a stack trace.
@@ -63,8 +64,6 @@ fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate
     let session = &detail["session"];
     let turn = super::latest_turn(&detail["latestTurn"], session);
     // A late checkpoint makes T3 name an older turn as the latest, and a restart can leave it so.
-    let messages = detail.list("messages");
-    let (before, after) = messages.split_at(messages.iter().take_while(|row| row["id"] != message).count());
     let mut later_turns =
         after.iter().filter(|row| row["role"] != "user").filter_map(|row| row.str("turnId"));
     let answered = later_turns.any(|turn| before.iter().all(|row| row["turnId"] != turn));

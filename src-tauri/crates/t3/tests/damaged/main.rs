@@ -177,7 +177,7 @@ proptest! {
         let messages = &thread.get("projection").unwrap_or(&thread["thread"])["messages"];
         against(*protocol, damaged(thread, &wounds), async |t3| {
             if let Some(history) = blames_t3(t3.history("t", None).await).flatten() {
-                assert_storable((history.messages, history.notes, history.correction));
+                assert_storable((history.messages, history.notes, history.checkpoints, history.correction));
             }
             blames_t3(t3.fate("t", messages[0]["id"].as_str().unwrap_or_default()).await);
         });

@@ -1,7 +1,7 @@
 //! Messages whose fate is hard to learn: T3 restarts, cannot serve the thread, or is taken away.
 
 use serde_json::{Value, json};
-use t3_sim::{NewThread, Protocol};
+use t3_sim::Protocol;
 use t3threads_e2e::eventually;
 
 use crate::{Scene, assert_mentions, column, furnish};
@@ -55,9 +55,8 @@ fn a_wake_up_whose_turn_a_restart_cut_short_is_sent_again() {
 #[test]
 fn a_wake_up_that_waited_through_a_restart_and_cannot_start_is_sent_once() {
     let scene = Scene::new(Protocol::One);
-    let Scene { user, t3, project } = &scene;
-    let model = Some(json!({"instanceId": "gone", "model": "m"}));
-    let parent = t3.add_thread_with(NewThread { project: project.clone(), model, ..NewThread::default() });
+    let Scene { user, t3, .. } = &scene;
+    let parent = scene.broken_thread();
     let studio = user.remote("studio", Protocol::Two);
     let child = furnish(&studio, "child");
     user.run(&[
@@ -113,10 +112,8 @@ fn a_message_in_flight_to_a_machine_that_is_removed_is_not_doubled_by_a_repeat()
 #[test]
 fn the_approval_of_a_plan_that_a_restart_drops_is_reported() {
     let scene = Scene::new(Protocol::One);
-    let Scene { user, t3, project } = &scene;
-    let interaction_mode = Some("plan".into());
-    let thread =
-        t3.add_thread_with(NewThread { project: project.clone(), interaction_mode, ..NewThread::default() });
+    let Scene { user, t3, .. } = &scene;
+    let thread = scene.planning_thread();
     t3.send(&thread, "PLAN");
     scene.reaches(&thread, "completed/plan");
     t3.faults(|faults| faults.paused = true);

@@ -301,7 +301,7 @@ pub fn tend_unused(engine: &Arc<Engine>, is_used: impl Fn(&ConnectSettings) -> b
                 stored.saw_sign_in(settings, &saved.fingerprint());
             }),
             SignIn::Unclear(_) => {}
-            SignIn::Absent => drop(tokio::spawn(forget_if_still_absent(engine.clone(), settings.clone()))),
+            SignIn::Absent => engine.spawn(forget_if_still_absent(engine.clone(), settings.clone())),
         }
     }
 }
