@@ -62,7 +62,7 @@ impl Connection {
     /// What became of a message. Gives nothing if T3 no longer shows that.
     pub async fn fate(&self, thread: &str, message: &str) -> Result<Option<Fate>> {
         self.over_http(match self.server.protocol {
-            Protocol::One => v1::delivery::fate(&self.api, thread, message, self.server.started_at).await,
+            Protocol::One => v1::delivery::fate(&self.api, thread, message, &self.server).await,
             Protocol::Two => v2::delivery::fate(&self.api, thread, message).await,
         })
     }

@@ -96,6 +96,8 @@ pub enum Fate {
     /// It stays in T3's queue until a person resumes that.
     Held,
     Cancelled,
+    /// T3 restarted just as it would have taken the message up.
+    Unsure,
     Failed(String),
 }
 

@@ -114,7 +114,7 @@ impl Courier<'_> {
         let dropped = forgotten
             || fate == Some(Fate::Cancelled)
             || (restarted && matches!(fate, Some(Fate::Failed(_))));
-        let may_run = matches!(fate, Some(Fate::Held) | None);
+        let may_run = matches!(fate, Some(Fate::Held | Fate::Unsure) | None);
         let error = match fate {
             Some(Fate::Started) if !parcel.is_answered() && !has_worktree() => Error::new(
                 Code::WorktreeFailed,
@@ -137,6 +137,9 @@ impl Courier<'_> {
             Some(Fate::Held) => {
                 not_run("holds it in the thread's queue. It runs only if someone resumes that queue in T3.")
             }
+            Some(Fate::Unsure) => not_run(
+                "restarted just as the thread's turn ended. Read the thread before you send it again.",
+            ),
             Some(Fate::Cancelled) => {
                 not_run("cancelled it before it ran. Send it again if it still matters.")
             }

@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 use t3threads_api::{Code, Result, Time, text};
 
 use crate::{
-    Action, Connection, Fate, Order,
+    Action, Connection, Fate, Order, Server,
     http::Api,
     json::{self, Fields},
     order::DISPATCH,
 };
+
+/// How long T3 may take to hand a message that it has accepted to the agent.
+const UPTAKE: Duration = Duration::from_secs(1);
 
 /// A launch whose socket has closed is soon abandoned, but may take its next step first.
 const ABANDON_DELAY: Duration = Duration::from_secs(1);
@@ -35,17 +38,13 @@ fn has_message(detail: &Value, message: &str) -> bool {
 }
 
 /// `server_started_at` tells whether T3 has restarted since, which loses a turn that had not begun.
-pub async fn fate(
-    api: &Api,
-    thread: &str,
-    message: &str,
-    server_started_at: Option<Time>,
-) -> Result<Option<Fate>> {
-    Ok(detail(api, thread, message).await?.map(|detail| judge(&detail, message, server_started_at)))
+pub async fn fate(api: &Api, thread: &str, message: &str, server: &Server) -> Result<Option<Fate>> {
+    let asked_at = server.now();
+    Ok(detail(api, thread, message).await?.map(|detail| judge(&detail, message, server.started_at, asked_at)))
 }
 
 /// Nothing names the message, so its time is compared with those of turns and failures.
-fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate {
+fn judge(detail: &Value, message: &str, server_started_at: Option<Time>, now: Time) -> Fate {
     let messages = detail.list("messages");
     let Some(ours) = messages.iter().position(|row| row["id"] == message) else { return Fate::Absent };
     let (before, sent, after) = (&messages[..ours], messages[ours].time("createdAt"), &messages[ours + 1..]);
@@ -73,7 +72,15 @@ fn judge(detail: &Value, message: &str, server_started_at: Option<Time>) -> Fate
     let joined = turn.time("completedAt") >= sent && !cut_off;
     match refusal {
         Some(refusal) => reason(refusal["payload"].str("detail")),
-        None if answered || joined || turn.time("requestedAt") >= sent => Fate::Started,
+        None if answered || turn.time("requestedAt") >= sent => Fate::Started,
+        None if joined => {
+            match turn.time("completedAt").filter(|&ended| Some(ended) < sent.map(|at| at + UPTAKE)) {
+                // That turn ended so soon that the message may be about to start its own.
+                Some(_) if server_started_at > sent => Fate::Unsure,
+                Some(ended) if now < ended + UPTAKE => Fate::Pending,
+                _ => Fate::Started,
+            }
+        }
         None if session["status"] == "error" && is_ours(session.time("updatedAt")) => {
             reason(session.str("lastError"))
         }
@@ -148,7 +155,21 @@ fn a_message_with_a_reply_has_run_though_a_late_checkpoint_hides_its_turn() {
             "latestTurn": {"turnId": "old", "state": "completed", "requestedAt": at(0), "completedAt": at(1)},
             "session": {"status": "stopped"},
         });
-        judge(&detail, "ours", at(4).parse().ok())
+        judge(&detail, "ours", at(4).parse().ok(), at(5).parse().unwrap())
     };
     assert_eq!([fate("new"), fate("old")], [Fate::Started, Fate::Cancelled]);
+}
+
+#[test]
+fn a_turn_that_ends_just_after_a_message_is_not_at_once_taken_to_have_had_it() {
+    let at = |millis: i64| Time(1_800_000_000_000 + millis);
+    let fate = |ended, started, now| {
+        let detail = json!({
+            "messages": [{"id": "ours", "role": "user", "createdAt": at(0)}],
+            "latestTurn": {"turnId": "t", "state": "completed", "requestedAt": at(-500), "completedAt": at(ended)},
+        });
+        judge(&detail, "ours", Some(at(started)), at(now))
+    };
+    assert_eq!([fate(10, -900, 20), fate(10, -900, 2_000)], [Fate::Pending, Fate::Started]);
+    assert_eq!([fate(10, 50, 2_000), fate(5_000, 6_000, 7_000)], [Fate::Unsure, Fate::Started]);
 }
