@@ -6,40 +6,13 @@ use serde_json::{Value, json};
 
 use crate::Protocol;
 use crate::model::{Body, FailureKind, RequestKind, RequestState};
+use crate::script::{cue, usual_reply};
 use crate::turns::{BEAT, Step};
 use crate::world::{At, World};
-
-pub const PLAN: &str = "1. Add the table.\n2. Backfill it.";
-
-/// What the agent runs: the text in backticks after `APPROVAL`, if there is any.
-pub fn command(prompt: &str) -> &str {
-    prompt.split_once("APPROVAL `").and_then(|(_, rest)| rest.split('`').next()).unwrap_or("cargo test")
-}
-
-pub fn question() -> Value {
-    let options = ["SQLite", "Postgres"].map(|name| json!({"label": name, "description": name}));
-    json!({"id": "database", "header": "Database", "question": "Which database?", "options": options})
-}
-
-/// The value of `NAME=value`, or "" for a bare `NAME`. It must stand as a whole word.
-fn cue<'a>(prompt: &'a str, name: &str) -> Option<&'a str> {
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    prompt.match_indices(name).find_map(|(start, _)| {
-        let rest = &prompt[start + name.len()..];
-        let value = rest.strip_prefix('=').and_then(|rest| rest.split(char::is_whitespace).next());
-        (!prompt[..start].ends_with(in_word) && !rest.starts_with(in_word)).then(|| value.unwrap_or(""))
-    })
-}
 
 fn prose(length: usize) -> String {
     let words = "the retry handler reads a cached invoice and the worker commits it to the queue ";
     words.chars().cycle().take(length).collect()
-}
-
-/// Lower case, so that quoting a reply never passes on a cue.
-fn usual_reply(prompt: &str) -> String {
-    let start = prompt.char_indices().rev().nth(59).map_or(0, |(index, _)| index);
-    format!("Done: {}", prompt[start..].to_lowercase())
 }
 
 /// Answers as a Codex agent receives them: a list for each question.

@@ -15,6 +15,7 @@ mod dpop;
 mod faults;
 mod home;
 mod model;
+pub mod script;
 mod server;
 mod sim;
 mod terminals;

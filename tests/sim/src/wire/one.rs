@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{changed_files, junk, merge, paging};
-use crate::agent;
 use crate::clock::iso;
 use crate::model::{Body, FailureKind, Item, RequestKind, RequestState, Status, Thread, Turn};
+use crate::script;
 use crate::world::World;
 
 const MOST_ACTIVITIES: usize = 500;
@@ -115,8 +115,8 @@ fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str,
         Body::Command => {
             let mut steps = tool(
                 "command_execution",
-                agent::command(&turn.prompt),
-                json!({"item": {"command": agent::command(&turn.prompt)}}),
+                script::command(&turn.prompt),
+                json!({"item": {"command": script::command(&turn.prompt)}}),
             );
             steps.truncate(if turn.awaits_approval() { 1 } else { 2 });
             steps
@@ -137,12 +137,12 @@ fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str,
                     (
                         "approval",
                         "approval.requested",
-                        about(json!({"detail": agent::command(&turn.prompt)})),
+                        about(json!({"detail": script::command(&turn.prompt)})),
                     ),
                     answer.map(|it| ("approval", "approval.resolved", about(json!({"decision": it})))),
                 ),
                 RequestKind::Question => {
-                    let questions = [merge(agent::question(), json!({"multiSelect": false}))];
+                    let questions = [merge(script::question(), json!({"multiSelect": false}))];
                     (
                         (
                             "info",
@@ -181,7 +181,7 @@ fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str,
 fn plan(thread: &Thread, turn: &Turn, item: &Item) -> Option<Value> {
     let Body::Plan { implemented_at } = item.body else { return None };
     Some(json!({
-        "id": format!("plan:{}:turn:{}", thread.id, turn.id), "turnId": turn.id, "planMarkdown": agent::PLAN,
+        "id": format!("plan:{}:turn:{}", thread.id, turn.id), "turnId": turn.id, "planMarkdown": script::PLAN,
         "implementedAt": implemented_at.map(iso),
         "implementationThreadId": implemented_at.map(|_| &thread.id),
         "createdAt": iso(item.at), "updatedAt": iso(item.at),

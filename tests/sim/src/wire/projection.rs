@@ -8,7 +8,7 @@ use super::{changed_files, junk, merge, request_id};
 use crate::clock::iso;
 use crate::model::{Body, FailureKind, Item, RequestKind, RequestState, Status, Thread};
 use crate::world::World;
-use crate::{Protocol, agent};
+use crate::{Protocol, script};
 
 const MOST_FILES: usize = 200;
 
@@ -132,7 +132,7 @@ impl<'a> Run<'a> {
         Some(json!({
             "id": format!("plan:{}", item.id), "threadId": self.thread.id, "runId": self.id(),
             "nodeId": self.node(), "status": implemented_at.map_or("active", |_| "completed"),
-            "kind": "proposed_plan", "markdown": agent::PLAN,
+            "kind": "proposed_plan", "markdown": script::PLAN,
         }))
     }
 
@@ -173,11 +173,11 @@ impl<'a> Run<'a> {
                 "phase": if *last { "final_answer" } else { "commentary" },
             }),
             Body::Command if self.it().awaits_approval() => {
-                json!({"type": "command_execution", "input": agent::command(&self.it().prompt), "status": "running"})
+                json!({"type": "command_execution", "input": script::command(&self.it().prompt), "status": "running"})
             }
             Body::Command => {
                 json!({
-                    "type": "command_execution", "input": agent::command(&self.it().prompt), "exitCode": 0,
+                    "type": "command_execution", "input": script::command(&self.it().prompt), "exitCode": 0,
                     "outputOmitted": true,
                 })
             }
@@ -195,7 +195,7 @@ impl<'a> Run<'a> {
                         })
                     }
                     RequestKind::Question => {
-                        json!({"type": "user_input_request", "questions": [agent::question()]})
+                        json!({"type": "user_input_request", "questions": [script::question()]})
                     }
                 };
                 let state = match state {
@@ -206,7 +206,7 @@ impl<'a> Run<'a> {
                 merge(merge(own, state), json!({"requestId": request_id(Protocol::Two, self.it(), item)}))
             }
             Body::Plan { .. } => json!({
-                "type": "proposed_plan", "planId": format!("plan:{}", item.id), "markdown": agent::PLAN,
+                "type": "proposed_plan", "planId": format!("plan:{}", item.id), "markdown": script::PLAN,
                 "streaming": false,
             }),
             Body::Workspace => {
