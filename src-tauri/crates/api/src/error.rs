@@ -52,6 +52,8 @@ pub enum Code {
     ConnectResponse,
     ConnectDiscoveryFailed,
     ConnectAuthFailed,
+    /// The machine waits for the user to approve this computer.
+    ConnectApprovalPending,
     ConnectOffline,
     ConnectIdentityMismatch,
 

@@ -77,6 +77,7 @@ fn status(error: &Error) -> StatusCode {
         | NetworkOffline
         | ConnectUnreachable
         | ConnectOffline
+        | ConnectApprovalPending
         | HistoryIncomplete
         | AutoBalanceUnavailable
         | EngineUnavailable

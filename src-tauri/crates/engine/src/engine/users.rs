@@ -82,10 +82,12 @@ impl Engine {
     /// The status with the state of the host's own T3 Connect sign-in.
     pub fn current_status(&self) -> EngineStatus {
         let users = self.users.lock();
-        let connection = users.callers.values().find(|user| user.last_call.is_none()).map(|host| {
-            let account = host.config.connect.as_ref().and_then(|settings| users.accounts.get(settings));
-            account.map_or_else(connect::turned_off, |account| account.status(self))
-        });
+        let host = users.callers.values().find(|user| user.last_call.is_none());
+        let account = host.map(|host| users.accounts.get(host.config.connect.as_ref()?).cloned());
+        // An account's status takes this lock to look at the links.
+        drop(users);
+        let connection =
+            account.map(|account| account.map_or_else(connect::turned_off, |account| account.status(self)));
         EngineStatus { connection, ..self.status.clone() }
     }
 
