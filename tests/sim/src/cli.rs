@@ -15,7 +15,21 @@ const HELP: &str = "DESCRIPTION\n  A stand-in for the T3 Code command line.\n\nU
                     t3 auth session issue|list|revoke [flags]\n  t3 auth pairing create [flags]";
 
 /// Takes the protocol number and the home, and then the arguments given to `t3`.
+///
+/// A copy of this program that is named `t3` stands for the executable that `npx t3` starts. It speaks
+/// protocol 1 for the home in `T3CODE_HOME`, and with `serve` it idles until its input ends.
 pub fn run(args: &[String]) -> ExitCode {
+    if !std::env::current_exe().is_ok_and(|program| program.ends_with("t3")) {
+        return run_for_home(args);
+    }
+    if args == ["serve"] {
+        std::io::read_to_string(std::io::stdin()).ok();
+        return ExitCode::SUCCESS;
+    }
+    run_for_home(&[&["1".into(), std::env::var("T3CODE_HOME").expect("a home")], args].concat())
+}
+
+fn run_for_home(args: &[String]) -> ExitCode {
     let [protocol, home, args @ ..] = args else {
         eprintln!("usage: t3-sim 1|2 HOME T3_ARGUMENTS...");
         return ExitCode::from(2);

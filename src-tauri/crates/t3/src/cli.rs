@@ -2,6 +2,8 @@
 //!
 //! The CLI opens the server's database, so no other version is ever run with more than `--version`.
 
+mod process;
+
 use std::{
     collections::HashSet,
     ffi::OsString,
@@ -15,10 +17,12 @@ use serde_json::Value;
 use t3threads_api::{Code, Error, Result, caller::Programs, paths, text};
 use tokio::process::Command;
 
-use crate::{json, login_shell};
+use crate::{discovery, json, login_shell};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const BUNDLES: [&str; 3] = ["T3 Code (Nightly)", "T3 Code (Alpha)", "T3 Code"];
+const BUNDLES: [&str; 4] = ["T3 Code (Nightly)", "T3 Code (Beta)", "T3 Code (Alpha)", "T3 Code"];
+/// Where the CLI lies inside the desktop app's archive.
+const ARCHIVED_SCRIPT: &str = "apps/server/dist/bin.mjs";
 
 pub struct Cli {
     candidate: Candidate,
@@ -45,7 +49,8 @@ impl Cli {
             Some(argv) => vec![Candidate { argv: argv.iter().map(Into::into).collect(), electron: false }],
             None => {
                 let applications = ["/Applications".into(), paths::user_home()?.join("Applications")];
-                candidates(home, version, programs, &applications, &path)
+                let running = discovery::server_process(home).and_then(process::own_executable);
+                candidates(home, version, programs, running.as_deref(), &applications, &path)
             }
         };
         let mut tried = Vec::new();
@@ -118,11 +123,33 @@ fn reported_version(output: &str) -> &str {
     line.trim_start_matches("t3 ").trim_start_matches('v')
 }
 
-/// The programs that exist, likeliest first.
+/// The script lies inside an archive, so we cannot test that it exists.
+fn desktop_app(executable: &Path, archive: &Path) -> Candidate {
+    Candidate { argv: vec![executable.into(), archive.join(ARCHIVED_SCRIPT).into()], electron: true }
+}
+
+/// The server's own program is its CLI too. The runtime file can name a process that has nothing to
+/// do with T3, so a program is not even asked for its version unless it is named like T3's.
+fn running_server(executable: &Path) -> Option<Candidate> {
+    let name = executable.file_name()?.to_str()?;
+    if name == "t3" {
+        return Some(Candidate { argv: vec![executable.into()], electron: false });
+    }
+    if name != "t3code" && !name.starts_with("T3 Code") {
+        return None;
+    }
+    let folder = executable.parent()?;
+    let (on_linux, on_macos) = (folder.join("resources"), folder.with_file_name("Resources"));
+    let mut archives = [on_linux, on_macos].into_iter().map(|resources| resources.join("app.asar"));
+    Some(desktop_app(executable, &archives.find(|archive| archive.exists())?))
+}
+
+/// The programs that exist, likeliest first. `running` is the program of the server's process.
 fn candidates(
     home: &Path,
     version: &str,
     programs: &Programs,
+    running: Option<&Path>,
     applications: &[PathBuf],
     path: &OsString,
 ) -> Vec<Candidate> {
@@ -142,16 +169,13 @@ fn candidates(
     }
     found.extend(programs.t3_cli.clone().and_then(program));
     found.extend(program(home.join("bin/t3")));
+    found.extend(running.and_then(running_server));
     for name in BUNDLES {
         for contents in applications.iter().map(|folder| folder.join(format!("{name}.app/Contents"))) {
-            // The script lies inside an archive, so only the executable can be tested.
-            let script = contents.join("Resources/app.asar/apps/server/dist/bin.mjs");
             let executable = contents.join("MacOS").join(name);
-            found.extend(
-                executable
-                    .is_file()
-                    .then(|| Candidate { argv: vec![executable.into(), script.into()], electron: true }),
-            );
+            if executable.is_file() {
+                found.push(desktop_app(&executable, &contents.join("Resources/app.asar")));
+            }
         }
     }
     found.extend(which::which_in_global("t3", Some(path)).into_iter().flatten().filter_map(program));
@@ -174,7 +198,9 @@ mod tests {
             "home/runtime/versions/1.2/node_modules/t3/dist/bin.mjs",
             "named/t3",
             "home/bin/t3",
+            "npx/t3",
             "apps/T3 Code (Nightly).app/Contents/MacOS/T3 Code (Nightly)",
+            "apps/T3 Code (Beta).app/Contents/MacOS/T3 Code (Beta)",
             "apps/T3 Code (Alpha).app/Contents/MacOS/T3 Code (Alpha)",
             "apps/T3 Code.app/Contents/MacOS/T3 Code",
             "early/t3",
@@ -190,14 +216,39 @@ mod tests {
             env::join_paths(["early", "late", "early"].map(|folder| root.path().join(folder))).unwrap();
         let programs = Programs { path: None, t3_cli: Some(files[2].clone()) };
         let find = |version| {
-            candidates(&root.path().join("home"), version, &programs, &[root.path().join("apps")], &path)
+            candidates(
+                &root.path().join("home"),
+                version,
+                &programs,
+                Some(&files[4]),
+                &[root.path().join("apps")],
+                &path,
+            )
         };
 
         let found = find("1.2");
         let named =
             found.iter().map(|found| PathBuf::from(found.argv.iter().find(|word| *word != "node").unwrap()));
         assert_eq!(named.collect::<Vec<_>>(), files);
-        assert_eq!(found.iter().filter(|found| found.electron).count(), 3);
+        assert_eq!(found.iter().filter(|found| found.electron).count(), 4);
         assert_eq!(find("../versions/1.2").len(), files.len() - 2);
+    }
+
+    #[test]
+    fn a_running_program_is_a_candidate_only_if_it_looks_like_t3() {
+        let root = tempfile::tempdir().unwrap();
+        for (executable, archive, is_t3) in [
+            ("linux/t3code", "linux/resources/app.asar", true),
+            ("Mine.app/Contents/MacOS/T3 Code (Next)", "Mine.app/Contents/Resources/app.asar", true),
+            ("chat/chat", "chat/resources/app.asar", false),
+            ("ours/t3threads", "ours/resources/app.asar", false),
+            ("bare/t3code", "elsewhere/app.asar", false),
+        ] {
+            let [executable, archive] = [executable, archive].map(|file| root.path().join(file));
+            fs::create_dir_all(archive.parent().unwrap()).unwrap();
+            fs::write(&archive, "").unwrap();
+            let argv = vec![executable.clone().into(), archive.join("apps/server/dist/bin.mjs").into()];
+            assert_eq!(running_server(&executable), is_t3.then_some(Candidate { argv, electron: true }));
+        }
     }
 }

@@ -38,6 +38,15 @@ pub fn runtime_file(home: &Path) -> PathBuf {
     home.join("userdata/server-runtime.json")
 }
 
+/// The process that the runtime file names. It may have ended, and its id may be another's by now.
+pub(crate) fn server_process(home: &Path) -> Option<Pid> {
+    process_in(&json::value(&json::file(&runtime_file(home)).ok()?))
+}
+
+fn process_in(runtime: &Value) -> Option<Pid> {
+    Pid::from_raw(runtime["pid"].as_u64()?.try_into().ok()?)
+}
+
 /// The id of the T3 that keeps its data in this home, whether or not it runs.
 pub fn environment_id(home: &Path) -> Option<String> {
     Some(json::file(&home.join("userdata/environment-id")).ok()?.trim().into())
@@ -68,8 +77,7 @@ impl Server {
             Error::new(Code::ServerUnreachable, message)
         };
         let server = Self::describe(Http::new(origin, true)?).await.map_err(|error| {
-            let pid = runtime["pid"].as_u64().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-            match pid.filter(|&pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
+            match process_in(&runtime).filter(|&pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
                 Some(pid) if !is_from_t3(&error) => left_behind(format!("process {pid} is gone")),
                 _ => unreachable(error, "Restart T3."),
             }

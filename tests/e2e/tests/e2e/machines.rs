@@ -1,8 +1,10 @@
 //! Several machines, `config.json`, and the caller's own surroundings.
 
+use std::{fs, process::Stdio};
+
 use serde_json::{Value, json};
 use t3_sim::{Protocol, Sim};
-use t3threads_e2e::{User, eventually};
+use t3threads_e2e::{User, binary, eventually};
 
 use crate::{Scene, assert_mentions, column, each};
 
@@ -51,6 +53,40 @@ fn a_machine_reached_two_ways_is_one_machine() {
 }
 
 #[test]
+fn the_servers_own_program_signs_in_where_no_t3_is_installed() {
+    // The runtime file's process id may be another program's by now.
+    for (name, protocol, complaint) in [
+        ("t3", Protocol::One, None),
+        ("t3", Protocol::Two, Some("npx/t3 is 0.0.")),
+        ("editor", Protocol::One, Some("none was found")),
+    ] {
+        let scene = Scene::new(protocol);
+        let Scene { user, t3, .. } = &scene;
+        scene.thread("here");
+        fs::remove_dir_all(t3.home().join("runtime")).unwrap();
+        let program = user.path("npx").join(name);
+        fs::create_dir(user.path("npx")).unwrap();
+        // Were it open here while another test forks, running it could fail as "text file busy".
+        let source = if name == "t3" { binary("t3-sim") } else { "/bin/cat".into() };
+        assert!(user.program("/bin/cp").args([&source, &program]).status().unwrap().success());
+        let arguments = (name == "t3").then_some("serve");
+        let mut server = user.program(&program).args(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        let file = t3.home().join("userdata/server-runtime.json");
+        let mut runtime: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        runtime["pid"] = server.id().into();
+        user.write(&file, runtime.to_string());
+
+        match complaint {
+            None => assert_eq!(scene.titles(&["list"]), ["here"]),
+            Some(cause) => assert_mentions(&user.fail(&["list"], "MATCHING_CLI_REQUIRED"), &[cause]),
+        }
+        assert_eq!(t3.sessions().len(), usize::from(complaint.is_none()));
+        // Waiting closes its input, which ends it.
+        server.wait().unwrap();
+    }
+}
+
+#[test]
 fn a_token_is_remembered_replaced_and_dropped() {
     let Scene { user, t3: _local, .. } = Scene::new(Protocol::Two);
     let studio = with_thread(user.remote("studio", Protocol::Two), "there");
@@ -96,7 +132,7 @@ fn a_broken_configuration_is_named_and_loses_nothing() {
     let _studio = with_thread(user.remote("studio", Protocol::One), "there");
     assert_eq!(scene.titles(&["overview"]), ["there"]);
     user.set("STUDIO_TOKEN", "");
-    let sound = std::fs::read(user.config()).unwrap();
+    let sound = fs::read(user.config()).unwrap();
 
     user.write(&user.config(), &sound[..20]);
     assert_mentions(&user.fail(&["overview"], "INVALID_CONFIG"), &["config.json", "line 1"]);
