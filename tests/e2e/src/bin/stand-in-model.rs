@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `calls` | Gets a line of JSON for each question |
 //! | `features` | Makes it an older Codex, with these features |
+//! | `keychain` | Codex is signed in with no `auth.json` |
 //! | `hold` | No answer comes while it exists |
 //! | `seconds` | How long an answer takes |
 //! | `poison` | A question with this text fails |
@@ -27,6 +28,7 @@ fn main() {
     }
     match &*arguments[0] {
         "--help" => return println!("--effort --safe-mode"),
+        "login" => process::exit(i32::from(read("keychain").is_none())),
         "mcp" => return println!("{}", json!([{"name": "my.server"}])),
         "features" => {
             let is_off = |line: &str| has(&format!("--disable={}", line.split(' ').next().unwrap()));
@@ -39,8 +41,14 @@ fn main() {
     let prompt = io::read_to_string(io::stdin()).unwrap();
     let material: Value = serde_json::from_str(prompt.lines().last().unwrap()).unwrap();
     let variables: Vec<_> = env::vars().map(|(name, _)| name).collect();
-    let call =
-        json!({"arguments": arguments, "material": material, "variables": variables, "pid": process::id()});
+    let home = env::var_os("CODEX_HOME").map_or(folder.with_file_name(".codex"), Into::into);
+    let home_files: serde_json::Map<_, _> = (fs::read_dir(&home).into_iter().flatten().flatten())
+        .map(|file| (file.file_name().to_string_lossy().into(), fs::read_to_string(file.path()).ok().into()))
+        .collect();
+    let call = json!({
+        "arguments": arguments, "prompt": prompt, "material": material, "variables": variables, "pid": process::id(),
+        "home": home, "homeFiles": home_files,
+    });
     let mut calls = fs::OpenOptions::new().append(true).create(true).open(folder.join("calls")).unwrap();
     calls.write_all(format!("{call}\n").as_bytes()).unwrap();
     while read("hold").is_some() {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 use url::{Host, Url};
 
-use crate::{Code, Error, Result, caller::Caller, paths};
+use crate::{Code, Error, Result, caller::Caller, input::Text, paths};
 
 pub const LOCAL: &str = "local";
 pub const ALL: &str = "all";
@@ -25,10 +25,20 @@ pub struct Config {
     pub exclude: Vec<String>,
     /// What agents may do that is otherwise the user's.
     pub agents_may: Vec<Power>,
+    /// Used in place of T3's own text model.
+    pub text_model: Option<TextModelChoice>,
     /// Top-level keys that mean nothing to us.
     pub ignored_keys: Vec<String>,
     /// False when there is no file, and `local` is the only machine.
     pub exists: bool,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a provider and a model")]
+pub struct TextModelChoice {
+    /// The id of one of T3's provider instances.
+    pub provider: Text,
+    pub model: Text,
 }
 
 /// Something that only the user does, unless `agents.allow` lists it.
@@ -75,6 +85,8 @@ struct Document {
     exclude: Vec<String>,
     #[serde(default)]
     agents: Agents,
+    #[serde(default, rename = "textModel")]
+    text_model: Option<TextModelChoice>,
     #[serde(flatten)]
     rest: BTreeMap<String, IgnoredAny>,
 }
@@ -153,6 +165,7 @@ impl Config {
             connect,
             exclude: document.exclude.iter().map(|name| name.trim().to_owned()).collect(),
             agents_may: document.agents.allow.iter().map(power).collect::<Result<_>>()?,
+            text_model: document.text_model,
             ignored_keys: document.rest.into_keys().collect(),
             exists: true,
         })

@@ -94,3 +94,14 @@ fn mistakes_are_named() {
         assert!(!error.message.contains("secret"), "{error}");
     }
 }
+
+#[test]
+fn a_text_model_needs_a_provider_and_a_model() {
+    let parse = |value: &str| Config::parse(&format!(r#"{{"textModel": {value}}}"#), &caller());
+    let choice = parse(r#"{"provider": " work ", "model": "small"}"#).unwrap().text_model.unwrap();
+    assert_eq!((&*choice.provider, &*choice.model), ("work", "small"));
+    for value in [r#""small""#, r#"{"provider": "work"}"#, r#"{"provider": " ", "model": "small"}"#] {
+        let error = parse(value).unwrap_err();
+        assert!(error.code == Code::InvalidConfig && error.message.contains("textModel"), "{error}");
+    }
+}

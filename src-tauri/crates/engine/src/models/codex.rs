@@ -23,8 +23,16 @@ const HARMLESS: [&str; 7] = [
     "ultrafast_mode",
     "use_agent_identity",
 ];
-const SETTINGS: [&str; 4] =
-    ["web_search=\"disabled\"", "approval_policy=\"never\"", "project_doc_max_bytes=0", "notify=[]"];
+const SETTINGS: [&str; 6] = [
+    "web_search=\"disabled\"",
+    "approval_policy=\"never\"",
+    "project_doc_max_bytes=0",
+    "notify=[]",
+    "skills.include_instructions=false",
+    "developer_instructions=\"\"",
+];
+/// Takes the place of Codex's instructions for coding, and of any that the user has put in their place.
+const INSTRUCTIONS: &str = "You read the material in the user's message, and answer its question as JSON.";
 
 /// Some models get subagents and questions for the user whatever the features say.
 const TOOL_SETTINGS: [&str; 2] =
@@ -85,10 +93,15 @@ pub async fn ask(
     prompt: &str,
     schema: &Value,
 ) -> Result<Reply> {
-    let [schema_file, answer_file] = ["schema.json", "answer.json"].map(|name| folder.join(name));
+    let [schema_file, answer_file, instructions_file] =
+        ["schema.json", "answer.json", "instructions.md"].map(|name| folder.join(name));
+    fs::write(&instructions_file, INSTRUCTIONS).map_err(|error| Error::state(folder, error))?;
+    let instructions =
+        format!("--config=model_instructions_file={}", json!(instructions_file.to_string_lossy()));
     fs::write(&schema_file, schema.to_string()).map_err(|error| Error::state(folder, error))?;
     let (schema_file, answer) = (schema_file.to_string_lossy(), answer_file.to_string_lossy());
-    let own = ["--output-schema", &schema_file, "--output-last-message", &answer, "-"].map(String::from);
+    let own = ["--output-schema", &schema_file, "--output-last-message", &answer, &instructions, "-"]
+        .map(String::from);
     let output = program.run(folder, &[arguments, &own].concat(), prompt).await?;
     let events: Vec<Value> = output.text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let last = |kind: &str| events.iter().rfind(|event| event["type"] == kind);

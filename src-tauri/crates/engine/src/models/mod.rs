@@ -4,6 +4,7 @@ pub mod cache;
 pub mod card;
 mod claude;
 mod codex;
+mod codex_home;
 pub mod jev;
 pub mod key;
 mod program;

@@ -1,8 +1,11 @@
 //! Runs a model's CLI: with no shell, within limits, and never for longer than it is wanted.
 
 use std::{
+    env,
     ffi::OsString,
+    fs::Permissions,
     io,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -10,6 +13,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use t3threads_api::{Code, Error, Result, text::one_line};
+use tempfile::TempDir;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
@@ -22,6 +26,8 @@ pub struct Program {
     pub path: PathBuf,
     /// On top of the engine's own. One with no value is removed.
     pub variables: Vec<(String, Option<OsString>)>,
+    /// A folder that one of the variables names, and that is removed with this.
+    pub home: Option<TempDir>,
 }
 
 pub struct Output {
@@ -44,8 +50,8 @@ impl Drop for Group {
 impl Program {
     pub fn failed(&self, code: Code, cause: &str) -> Error {
         let (name, cause) = (self.path.display(), one_line(cause, 400));
-        let advice =
-            "Check that it runs and is signed in, or change the text generation model in T3's settings.";
+        let advice = "Check that it runs and is signed in, or choose another text model in T3's settings or with `textModel` in \
+             config.json.";
         Error::new(code, format!("`{name}` {}. {advice}", cause.trim_end_matches('.')))
     }
 
@@ -92,6 +98,19 @@ impl Program {
         let Output { text, failure } = self.run(folder, arguments, "").await?;
         failure.map_or(Ok(text), |cause| Err(self.failed(Code::ModelFailed, &cause)))
     }
+}
+
+/// An empty folder, so that no project's instructions apply.
+pub fn scratch() -> Result<TempDir> {
+    let folder =
+        tempfile::Builder::new().prefix("t3threads-").permissions(Permissions::from_mode(0o700)).tempdir();
+    folder.map_err(|error| {
+        let message = format!(
+            "Cannot make a folder for the model in {}: {error}. Check TMPDIR.",
+            env::temp_dir().display()
+        );
+        Error::new(Code::ModelFailed, message)
+    })
 }
 
 async fn read(stream: Option<impl AsyncRead + Unpin>) -> io::Result<String> {

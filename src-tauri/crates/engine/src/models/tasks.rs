@@ -35,6 +35,8 @@ pub struct Rating {
 
 /// As JSON on one line, so that nothing in a thread can pass for a line of ours.
 fn prompt(task: &str, material: Value) -> String {
+    // Codex adds the skill that `$name` names, and Claude the file that `@path` names. These escapes mean the same in JSON.
+    let material = material.to_string().replace('$', r"\u0024").replace('@', r"\u0040");
     format!("{GUARD} {FIELDS}\n\n{task}\n\n{material}\n")
 }
 

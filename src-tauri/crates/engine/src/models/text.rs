@@ -1,6 +1,6 @@
 //! T3's text model, run through its own CLI on this computer.
 
-use std::{env, fs::Permissions, os::unix::fs::PermissionsExt, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use t3threads_api::{
@@ -15,7 +15,10 @@ use t3threads_t3::{
 };
 use tokio::sync::OnceCell;
 
-use super::{claude, codex, program::Program};
+use super::{
+    claude, codex, codex_home,
+    program::{Program, scratch},
+};
 use crate::{Engine, fleet::Fleet, work};
 
 /// The engine may have these from whoever started it. They are not the model's to have.
@@ -61,7 +64,11 @@ impl Writer {
         })?;
         let id = &connection.server.environment_id;
         let project = project.filter(|(machine, _)| machine == id).map(|(_, project)| project);
-        let model = connection.settings().await?.text_model(project)?;
+        let settings = connection.settings().await?;
+        let model = match &Config::load(caller)?.text_model {
+            Some(choice) => settings.named_text_model(choice)?,
+            None => settings.text_model(project)?,
+        };
         let identity = json!({
             "environmentId": id,
             "model": model.selection,
@@ -91,15 +98,20 @@ impl Writer {
             variables.push((name.into(), Some(value.into())));
         }
         let name = model.setting("binaryPath").unwrap_or(name);
-        Ok(Program { path: if name.contains('/') { resolve(name)? } else { name.into() }, variables })
+        let path = if name.contains('/') { resolve(name)? } else { name.into() };
+        Ok(Program { path, variables, home: None })
     }
 
     /// Fails if the program is missing, or cannot run without tools.
     pub async fn command(&self) -> Result<&(Program, Vec<String>)> {
         let prepare = || async {
-            let (program, folder) = (self.program().await?, scratch()?);
+            let (mut program, folder) = (self.program().await?, scratch()?);
             let arguments = match self.model.driver {
-                Driver::Codex => codex::arguments(&program, &self.model, folder.path()).await?,
+                Driver::Codex => {
+                    let home =
+                        codex_home::hide_instructions(&mut program, &self.caller, folder.path()).await?;
+                    [codex::arguments(&program, &self.model, folder.path()).await?, home].concat()
+                }
                 Driver::Claude => claude::arguments(&program, &self.model, folder.path()).await?,
             };
             Ok((program, arguments))
@@ -124,17 +136,4 @@ impl Writer {
         let unfit = || program.failed(Code::ModelResponse, "did not answer in the form that it was asked to");
         Ok((read(answer).ok_or_else(unfit)?, usage))
     }
-}
-
-/// An empty folder, so that no project's instructions apply.
-fn scratch() -> Result<tempfile::TempDir> {
-    let folder =
-        tempfile::Builder::new().prefix("t3threads-").permissions(Permissions::from_mode(0o700)).tempdir();
-    folder.map_err(|error| {
-        let message = format!(
-            "Cannot make a folder for the model in {}: {error}. Check TMPDIR.",
-            env::temp_dir().display()
-        );
-        Error::new(Code::ModelFailed, message)
-    })
 }

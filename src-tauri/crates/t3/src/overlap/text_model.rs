@@ -1,12 +1,17 @@
 //! The model that the user has chosen in T3 for titles and other small texts.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
-use t3threads_api::{Code, Error, Result, text::one_line};
+use t3threads_api::{Code, Error, Result, config::TextModelChoice, text::one_line};
 
 use crate::{Model, Settings, json::Fields, protocol};
 
 /// Variables with these beginnings can choose the account or the service that a CLI uses.
 const ROUTING: [&str; 4] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_"];
+
+const CHOOSE_ANOTHER: &str = "Change the text generation model in T3's settings, or name one for t3threads alone in \
+    config.json, such as \"textModel\": {\"provider\": \"claudeAgent\", \"model\": \"haiku\"}.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Driver {
@@ -51,13 +56,32 @@ impl TextModel {
 impl Settings {
     pub fn text_model(&self, project: Option<&str>) -> Result<TextModel> {
         const KEY: &str = "textGenerationModelSelection";
-        let refuse = |code, cause: String| {
-            Error::new(code, format!("{cause} Change the text generation model in T3's settings."))
-        };
         let own = project.and_then(|id| protocol::model(&self.0["projectSettingsOverrides"][id][KEY]));
-        let selection = own
-            .or_else(|| protocol::model(&self.0[KEY]))
-            .ok_or_else(|| refuse(Code::InvalidResponse, "T3 names no text model.".into()))?;
+        let selection = own.or_else(|| protocol::model(&self.0[KEY])).ok_or_else(|| {
+            Error::new(Code::InvalidResponse, format!("T3 names no text model. {CHOOSE_ANOTHER}"))
+        })?;
+        self.runnable(selection, CHOOSE_ANOTHER)
+    }
+
+    /// A model that the user has named for t3threads. The provider's settings are still T3's.
+    pub fn named_text_model(
+        &self,
+        TextModelChoice { provider, model }: &TextModelChoice,
+    ) -> Result<TextModel> {
+        const NEXT_STEP: &str = "Correct `textModel` in config.json.";
+        let lists = ["providerInstances", "providers"].iter().filter_map(|key| self.0[key].as_object());
+        let known: BTreeSet<_> = lists.flat_map(|list| list.keys().map(String::as_str)).collect();
+        if !known.contains(&**provider) {
+            let (name, known) = (one_line(provider, 60), one_line(&Vec::from_iter(known).join(", "), 400));
+            let message = format!("T3 has no provider {name}, only {known}. {NEXT_STEP}");
+            return Err(Error::new(Code::InvalidConfig, message));
+        }
+        let selection = Model { instance_id: provider.to_string(), model: model.to_string(), options: None };
+        self.runnable(selection, NEXT_STEP)
+    }
+
+    fn runnable(&self, selection: Model, next_step: &str) -> Result<TextModel> {
+        let refuse = |code, cause: String| Error::new(code, format!("{cause} {next_step}"));
         let (id, name) = (&*selection.instance_id, one_line(&selection.instance_id, 60));
         // T3 makes an instance that the user has never edited from the older `providers`.
         let (driver, config, variables) = match self.0["providerInstances"].get(id) {
@@ -71,6 +95,12 @@ impl Settings {
         })?;
         if !self.is_enabled(id) {
             return Err(refuse(Code::ModelDisabled, format!("The provider {name} is turned off.")));
+        }
+        // The user's own CLI may be missing, or signed in to another account.
+        if config["setupMode"] == "managed" || config.flag("privateLogin") {
+            let cause =
+                format!("T3 manages the provider {name} itself, with a sign-in that it does not give out.");
+            return Err(refuse(Code::TextProviderUnsupported, cause));
         }
         let (hidden, shown): (Vec<_>, Vec<_>) = variables.iter().partition(|it| it.flag("valueRedacted"));
         // Without it, the text or the user's usual login could go to the wrong service.
@@ -109,6 +139,15 @@ mod tests {
             (
                 json!({"driver": "codex", "config": {"launchArgs": "--yolo"}}),
                 Err(Code::TextLaunchArgsUnsupported),
+            ),
+            (json!({"driver": "codex", "config": {"setupMode": "existing"}}), Ok(Driver::Codex)),
+            (
+                json!({"driver": "codex", "config": {"setupMode": "managed"}}),
+                Err(Code::TextProviderUnsupported),
+            ),
+            (
+                json!({"driver": "codex", "config": {"privateLogin": true}}),
+                Err(Code::TextProviderUnsupported),
             ),
             (json!({"driver": "cursor"}), Err(Code::TextProviderUnsupported)),
         ] {
