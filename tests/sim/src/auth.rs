@@ -70,6 +70,8 @@ pub struct Grant {
     pub expires_at: Millis,
     /// The thumbprint of the key that it is tied to.
     pub key: Option<String>,
+    /// Its token can be traded for the next, even after it has expired.
+    pub renews: bool,
 }
 
 /// What the `t3` command has to know of a test's wishes.
@@ -77,6 +79,8 @@ pub struct Grant {
 pub struct Overrides {
     pub session_lifetime: Option<Duration>,
     pub skew: Millis,
+    /// A device that comes through T3 Connect needs the user's approval.
+    pub requires_approval: bool,
 }
 
 pub struct Store(PathBuf);
@@ -112,7 +116,8 @@ impl Store {
         let ttl = self.overrides().session_lifetime.filter(|_| kind == Kind::Session).unwrap_or(ttl);
         let (secret, issued_at) = (new_id().replace('-', ""), clock::real_now());
         let expires_at = issued_at + clock::millis(ttl);
-        let grant = Grant { id: new_id(), secret, label, scopes, issued_at, expires_at, key: None };
+        let grant =
+            Grant { id: new_id(), secret, label, scopes, issued_at, expires_at, key: None, renews: false };
         self.save(&self.folder(kind).join(&grant.secret), &grant);
         grant
     }
@@ -123,10 +128,40 @@ impl Store {
         grant
     }
 
+    /// The next token of a session. The one before stays good until it expires.
+    pub fn renew(&self, session: Grant) -> Grant {
+        let next = self.issue(Kind::Session, session.label, session.scopes, DPOP_SESSION_LIFETIME);
+        self.tie(Kind::Session, Grant { id: session.id, renews: true, ..next }, session.key)
+    }
+
     pub fn find(&self, kind: Kind, secret: &str) -> Option<Grant> {
+        self.find_even_if_expired(kind, secret).filter(|grant| grant.expires_at > clock::real_now())
+    }
+
+    pub fn find_even_if_expired(&self, kind: Kind, secret: &str) -> Option<Grant> {
         let is_file_name = secret.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let grant: Grant = is_file_name.then(|| load(&self.folder(kind).join(secret)))??;
-        (grant.expires_at > clock::real_now()).then_some(grant)
+        is_file_name.then(|| load(&self.folder(kind).join(secret)))?
+    }
+
+    /// Whether the device with this verification code is approved. One that is not begins to wait.
+    pub fn admit_device(&self, code: &str) -> bool {
+        let file = self.0.join("devices").join(code);
+        if !file.exists() {
+            self.save(&file, &false);
+        }
+        load(&file) == Some(true)
+    }
+
+    pub fn approve_device(&self, code: &str) {
+        self.save(&self.0.join("devices").join(code), &true);
+    }
+
+    /// The verification codes of the devices that wait.
+    pub fn waiting_devices(&self) -> Vec<String> {
+        let files = fs::read_dir(self.0.join("devices")).into_iter().flatten().flatten();
+        let waiting =
+            files.filter(|file| file.path().extension().is_none() && load(&file.path()) == Some(false));
+        waiting.map(|file| file.file_name().to_string_lossy().into()).collect()
     }
 
     pub fn remove(&self, kind: Kind, grant: &Grant) {

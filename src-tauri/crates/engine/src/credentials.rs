@@ -14,7 +14,7 @@ use t3threads_api::{
     config::Place,
     paths::{self, StateDir},
 };
-use t3threads_t3::Session;
+use t3threads_t3::{ProofKey, Session};
 
 use crate::link::{connect::Record, pairing::Pairing};
 
@@ -35,6 +35,8 @@ pub struct Stored {
     tokens: Vec<Token>,
     pub pairings: Vec<Pairing>,
     pub accounts: Vec<Record>,
+    /// T3 Connect's machines know this computer by it, so it outlasts every token and sign-in.
+    pub device_key: Option<ProofKey>,
     /// Machines that we may no longer use and have yet to erase, each with the reason.
     pub revoked: BTreeMap<String, Error>,
     /// The key for Jev, where there is no Keychain.
@@ -87,6 +89,14 @@ impl Credentials {
 
     pub fn keep_session(&self, environment_id: &str, session: Session) {
         self.change(|stored| drop(stored.sessions.insert(environment_id.into(), session)));
+    }
+
+    /// Makes the key on first use.
+    pub fn device_key(&self) -> Result<ProofKey> {
+        self.change(|stored| match &stored.device_key {
+            Some(key) => Ok(key.clone()),
+            None => Ok(stored.device_key.insert(ProofKey::generate()?).clone()),
+        })
     }
 
     pub fn token(&self, place: &Place) -> Option<String> {

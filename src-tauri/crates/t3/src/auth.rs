@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use t3threads_api::{Code, Error, Result, Time};
 
-use crate::{Cli, ProofKey, Server, discovery::HANDSHAKE_TIMEOUT, json::Fields};
+use crate::{
+    Cli, ProofKey, Server,
+    connect::approval,
+    discovery::HANDSHAKE_TIMEOUT,
+    json::{self, Fields},
+};
 
 const LABEL: &str = "t3threads";
 const OPERATE_TERMINALS: &str = "terminal:operate";
@@ -119,8 +124,7 @@ impl Server {
             scopes: scopes.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
             expires_at: answer.time("expiresAt"),
         };
-        let authenticated =
-            answer["authenticated"].as_bool().ok_or_else(|| crate::json::unexpected("a session"))?;
+        let authenticated = answer["authenticated"].as_bool().ok_or_else(|| json::unexpected("a session"))?;
         Ok(authenticated.then_some(grant))
     }
 
@@ -176,11 +180,18 @@ impl Server {
             .await
     }
 
-    /// The session in the answer to [`Self::redeem`].
+    /// The session in the answer to a token exchange.
     pub(crate) async fn redeemed(&self, response: Response, key: Option<&ProofKey>) -> Result<Session> {
-        let answer = self.http.json(response).await?;
+        let status = response.status();
+        let answer = json::value(&self.http.body(response).await?);
+        if let Some(key) = key.filter(|_| answer["code"] == approval::PENDING) {
+            return Err(approval::pending(self.origin(), key)?);
+        }
+        if !status.is_success() {
+            return Err(self.http.refusal(status, &answer));
+        }
         let (credential, lifetime) =
-            Credential::issued(&answer, key).ok_or_else(|| crate::json::unexpected("a session"))?;
+            Credential::issued(&answer, key).ok_or_else(|| json::unexpected("a session"))?;
         let issued_at = self.now();
         Ok(Session { credential, issued_at, expires_at: lifetime.map(|lifetime| issued_at + lifetime) })
     }

@@ -6,7 +6,7 @@ use aws_lc_rs::{
     digest::{SHA256, digest},
     signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair},
 };
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use base64::{Engine, alphabet::URL_SAFE, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use jsonwebtoken::{
     Algorithm, EncodingKey, Header,
     jwk::{Jwk, ThumbprintHash},
@@ -34,6 +34,14 @@ pub(crate) fn hash(text: &str) -> String {
     BASE64.encode(digest(&SHA256, text.as_bytes()))
 }
 
+/// The low five bits of each of a thumbprint's first eight characters, in T3's alphabet for codes.
+fn verification_code(thumbprint: &str) -> String {
+    const SYMBOLS: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
+    let values = thumbprint.chars().filter_map(|character| URL_SAFE.as_str().find(character));
+    let symbols: Vec<_> = values.take(8).map(|value| char::from(SYMBOLS[value % SYMBOLS.len()])).collect();
+    symbols.chunks(4).map(String::from_iter).collect::<Vec<_>>().join("-")
+}
+
 impl ProofKey {
     pub fn generate() -> Result<Self> {
         let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).map_err(unusable)?;
@@ -48,6 +56,11 @@ impl ProofKey {
 
     pub(crate) fn thumbprint(&self) -> Result<String> {
         self.parts()?.1.thumbprint(ThumbprintHash::SHA256).map_err(unusable)
+    }
+
+    /// What T3 shows for the device with this key when it asks the user to approve it.
+    pub fn verification_code(&self) -> Result<String> {
+        Ok(verification_code(&self.thumbprint()?))
     }
 
     /// Good for one request. `now` is the time by the verifier's clock.
@@ -73,6 +86,12 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
+
+    #[test]
+    fn the_verification_code_is_the_one_that_t3_shows() {
+        let codes = ["abcdefghXYZ", "AAAAAAAA", "-_-_-_-_"].map(verification_code);
+        assert_eq!(codes, ["UVWX-YZ23", "2222-2222", "YZYZ-YZYZ"]);
+    }
 
     #[test]
     fn a_proof_names_the_request_and_holds_only_the_public_key() {

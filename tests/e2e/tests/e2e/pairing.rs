@@ -24,10 +24,12 @@ fn pair(user: &User, t3: &Sim, flags: &[&str]) -> Value {
 
 #[test]
 fn a_pairing_is_remembered_with_either_kind_of_token_until_it_is_removed() {
-    for (protocol, kind) in [(Protocol::One, "Bearer"), (Protocol::Two, "DPoP")] {
+    for (protocol, demands_proof, kind) in
+        [(Protocol::One, false, "Bearer"), (Protocol::One, true, "DPoP"), (Protocol::Two, false, "DPoP")]
+    {
         let Scene { user, t3: _local, .. } = &Scene::new(protocol);
         let t3 = studio(user, protocol);
-        t3.faults(|faults| faults.demands_proof = kind == "DPoP");
+        t3.faults(|faults| faults.demands_proof = demands_proof);
         let thread = furnish(&t3, "paired words");
         let paired = user.run(&["auth", "pair", "--url", &format!(" <{}>\r\n", t3.pairing_link())]);
         assert_eq!(
@@ -40,10 +42,9 @@ fn a_pairing_is_remembered_with_either_kind_of_token_until_it_is_removed() {
         assert_eq!(user.run(&["auth", "status"])["paired"], json!([paired]));
         assert_eq!(column(&user.run(&["environments"])["environments"], "connection"), ["local", "paired"]);
         assert_eq!(t3.sessions()[0].scopes, ["orchestration:read", "orchestration:operate"]);
-        assert_mentions(
-            &on_terminal(user, "auth status"),
-            &["T3 Connect: T3 is not signed in", "EXPIRES", "studio"],
-        );
+        let shown = on_terminal(user, "auth status");
+        assert_mentions(&shown, &["T3 Connect: T3 is not signed in", "studio"]);
+        assert_eq!(shown.contains("EXPIRES"), protocol == Protocol::One, "{shown}");
 
         t3.send(&thread, "HOLD");
         user.run(&sending(&format!("studio:{thread}"), "later", &["--enqueue"]));
@@ -86,7 +87,7 @@ fn a_mistake_is_named_and_does_not_use_the_code_up() {
 #[test]
 fn the_end_of_a_pairing_is_announced_and_pairing_again_mends_it() {
     let Scene { user, t3: _local, .. } = &Scene::new(Protocol::Two);
-    let t3 = studio(user, Protocol::Two);
+    let t3 = studio(user, Protocol::One);
     let thread = furnish(&t3, "work");
     t3.set_session_lifetime(Duration::from_secs(3));
     pair(user, &t3, &[]);
@@ -112,6 +113,52 @@ fn the_end_of_a_pairing_is_announced_and_pairing_again_mends_it() {
     t3.revoke_all_sessions();
     t3.cut_sockets();
     assert_mentions(&comes_to_fail(user, &STUDIO, "AUTH_FAILED"), &["revoked", "auth pair"]);
+}
+
+#[test]
+fn a_pairing_is_renewed_where_t3_allows_it_until_it_is_revoked() {
+    let Scene { user, t3: _local, .. } = &Scene::new(Protocol::Two);
+    let t3 = studio(user, Protocol::Two);
+    let thread = furnish(&t3, "work");
+    let shows = |reply: &str| {
+        t3.add_turn(&thread, "And now?", reply);
+        let show =
+            || User::outcome(&mut user.json(&["show", &format!("studio:{thread}")])).unwrap_or_default();
+        eventually(reply, || show()["reply"] == reply);
+    };
+    let count = |start: &str| t3.requests().iter().filter(|request| request.starts_with(start)).count();
+    t3.set_session_lifetime(Duration::from_secs(8));
+    let link =
+        format!("t3code://pair?pairingUrl={}", t3.pairing_link().replace('#', "%23").replace('=', "%3D"));
+    let paired = user.run(&["auth", "pair", "--url", &link]);
+    assert!(paired["expiresAt"].is_null() && paired["warning"].is_null(), "{paired}");
+    let session = t3.sessions()[0].id.clone();
+
+    eventually("there is a second token", || t3.sessions().len() == 2);
+    eventually("the first token has expired", || t3.sessions().len() == 1);
+    shows("with the second token");
+    assert_eq!(count("GET /ws"), 1);
+
+    user.run(&["service", "stop"]);
+    eventually("every token has expired", || t3.sessions().is_empty());
+    t3.set_session_lifetime(Duration::from_secs(3600));
+    user.run(&STUDIO);
+    shows("after a long absence");
+    assert_eq!(Vec::from_iter(t3.sessions().into_iter().map(|session| session.id)), [session]);
+
+    t3.revoke_all_sessions();
+    t3.cut_sockets();
+    assert_mentions(&comes_to_fail(user, &STUDIO, "AUTH_FAILED"), &["revoked", "auth pair"]);
+}
+
+#[test]
+fn a_server_that_refuses_proofs_is_paired_without_renewal() {
+    let Scene { user, t3: _local, .. } = &Scene::new(Protocol::Two);
+    let t3 = studio(user, Protocol::Two);
+    t3.faults(|faults| faults.refuses_proofs = true);
+    let paired = pair(user, &t3, &[]);
+    assert!(paired["tokenType"] == "Bearer" && paired["expiresAt"].is_string(), "{paired}");
+    user.run(&STUDIO);
 }
 
 #[test]

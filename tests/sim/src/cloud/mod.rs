@@ -1,5 +1,6 @@
 //! Stand-ins for Clerk and T3's relay, on one loopback port.
 
+pub(crate) mod devices;
 mod routes;
 
 use std::collections::HashMap;

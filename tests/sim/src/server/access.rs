@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::rejection::FormRejection;
 use axum::extract::{Form, State};
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::{Json, body::Bytes};
 use serde_json::{Value, json};
 
@@ -13,14 +14,15 @@ use super::http::{Error, Parameters, Reply};
 
 use crate::auth::{self, Grant, Kind};
 use crate::clock::{self, iso};
+use crate::cloud::devices::verification_code;
 use crate::wire::{config, merge};
 use crate::world::World;
-use crate::{Protocol, dpop};
+use crate::{Protocol, dpop, new_id};
 
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
-const EXCHANGE: [(&str, &str); 3] = [
+const CODE: &str = "urn:t3:params:oauth:token-type:environment-bootstrap";
+const EXCHANGE: [(&str, &str); 2] = [
     ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
-    ("subject_token_type", "urn:t3:params:oauth:token-type:environment-bootstrap"),
     ("requested_token_type", ACCESS_TOKEN),
 ];
 
@@ -90,18 +92,41 @@ pub async fn exchange(
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
     form: Result<Form<Parameters>, FormRejection>,
-) -> Reply {
+) -> Result<Response, Error> {
     let Form(form) = form.map_err(|_| Error::Schema)?;
     if !EXCHANGE.iter().all(|&(key, value)| form.get(key).is_some_and(|sent| sent == value)) {
         return Err(Error::Schema);
     }
-    let code = shared.check(Kind::Pairing, form.get("subject_token").ok_or(Error::Schema)?)?;
-    let key = dpop::proven_key(&headers);
+    let (subject, key) = (form.get("subject_token").ok_or(Error::Schema)?, dpop::proven_key(&headers));
+    let has_renewal = shared.read(|world| world.protocol) == Protocol::Two;
+    let code = match form.get("subject_token_type").map(String::as_str) {
+        Some(CODE) => shared.check(Kind::Pairing, subject)?,
+        Some(ACCESS_TOKEN) if has_renewal && form.contains_key("scope") => {
+            return Err(Error::Invalid("invalid_scope"));
+        }
+        Some(ACCESS_TOKEN) if has_renewal => {
+            let session = shared.auth.find_even_if_expired(Kind::Session, subject);
+            let session = session.filter(|session| session.renews && session.key == key);
+            return Ok(issued(&shared.auth.renew(session.ok_or(Error::Unauthorized("invalid_credential"))?)));
+        }
+        _ => return Err(Error::Schema),
+    };
+    let key = key.filter(|_| !shared.read(|world| world.faults.refuses_proofs));
     if key.is_none() && (headers.contains_key("dpop") || shared.read(|world| world.faults.demands_proof)) {
         return Err(Error::NoProof);
     }
     if code.key.is_some() && code.key != key {
         return Err(Error::Unauthorized("invalid_credential"));
+    }
+    // Only the relay's codes are tied to a key.
+    if let Some(device) = &code.key
+        && shared.auth.overrides().requires_approval
+        && !shared.auth.admit_device(&verification_code(device))
+    {
+        let refusal = json!({
+            "_tag": "EnvironmentConnectApprovalPendingError", "code": "connect_approval_pending", "traceId": new_id(),
+        });
+        return Ok((StatusCode::FORBIDDEN, Json(refusal)).into_response());
     }
     // Even a refused exchange uses the code up.
     shared.auth.remove(Kind::Pairing, &code);
@@ -111,15 +136,17 @@ pub async fn exchange(
         return Err(Error::Invalid("scope_not_granted"));
     }
     let label = form.get("client_label").cloned().or(code.label);
-    let (kind, lifetime) = if key.is_some() {
-        ("DPoP", auth::DPOP_SESSION_LIFETIME)
-    } else {
-        ("Bearer", auth::SESSION_LIFETIME)
-    };
-    let session =
-        shared.auth.tie(Kind::Session, shared.auth.issue(Kind::Session, label, scopes, lifetime), key);
-    Ok(Json(json!({
+    let lifetime = if key.is_some() { auth::DPOP_SESSION_LIFETIME } else { auth::SESSION_LIFETIME };
+    let renews = has_renewal && key.is_some() && code.key.is_none();
+    let session = Grant { renews, ..shared.auth.issue(Kind::Session, label, scopes, lifetime) };
+    Ok(issued(&shared.auth.tie(Kind::Session, session, key)))
+}
+
+fn issued(session: &Grant) -> Response {
+    let kind = if session.key.is_some() { "DPoP" } else { "Bearer" };
+    let answer = json!({
         "access_token": session.secret, "issued_token_type": ACCESS_TOKEN, "token_type": kind,
         "expires_in": (session.expires_at - clock::real_now()) / 1000, "scope": session.scopes.join(" "),
-    })))
+    });
+    Json(answer).into_response()
 }

@@ -38,12 +38,14 @@ pub struct PairedMachine {
     pub origin: String,
     /// Bearer or DPoP.
     pub token_type: String,
+    /// Unset if the pairing is renewed for as long as it is used.
     pub expires_at: Option<Time>,
     /// Set once it expires soon, or has expired. It says what to do.
     pub warning: Option<String>,
 }
 
-/// Contacts nobody, and never shows a Keychain dialog.
+/// Also gives the code to compare when a machine asks you to approve this computer. It never shows
+/// a Keychain dialog.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("properties" = {}))]
@@ -69,6 +71,18 @@ pub struct ConnectStatus {
     pub message: String,
     pub checked_at: Option<Time>,
     pub error: Option<MachineError>,
+    /// Set while a machine waits for you to approve this computer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<DeviceApproval>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceApproval {
+    /// T3 shows the same code beside its question.
+    pub verification_code: String,
+    /// The labels of the machines that wait.
+    pub machines: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

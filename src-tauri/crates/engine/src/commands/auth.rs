@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use t3threads_api::{
     Code, Error, Result,
     command::Handle,
@@ -38,8 +39,9 @@ impl Handle<AuthPair> for Call {
         // The code works once, so everything that can be refused is settled first.
         let (name, for_home) = self.name_for(&fleet, &server, input.name)?;
         let session = server.pair(&link.code, input.terminal).await?;
+        let renews = server.renews_pairings() && session.credential.key.is_some();
         let Server { environment_id, label, .. } = server;
-        let pairing = Pairing { name, label, environment_id, origin: link.origin, for_home, session };
+        let pairing = Pairing { name, label, environment_id, origin: link.origin, for_home, session, renews };
         let replaced = self.engine.credentials.change(|stored| {
             let replaced =
                 stored.pairings.extract_if(.., |old| old.environment_id == pairing.environment_id).last();
@@ -61,7 +63,7 @@ impl Handle<AuthStatus> for Call {
         let connect = match self.fleet().await?.account {
             Some(account) => {
                 account.settled(&self.engine).await;
-                account.status(&self.engine)
+                self.connect_status(&account).await?
             }
             None => connect::turned_off(),
         };
@@ -109,11 +111,22 @@ impl Handle<AuthUnlock> for Call {
         self.authorise(&fleet, Power::Machines).await?;
         let Some(account) = &fleet.account else { return Ok(connect::turned_off()) };
         self.unlock(account).await;
-        Ok(account.status(&self.engine))
+        self.connect_status(account).await
     }
 }
 
 impl Call {
+    /// Waits for machines that have never given a session, as each may ask for approval.
+    async fn connect_status(&self, account: &Account) -> Result<ConnectStatus> {
+        let fleet = self.fleet().await?;
+        let new = fleet.members.iter().filter(|member| match &member.link.place {
+            Place::Connect { environment_id, .. } => account.session(&self.engine, environment_id).is_none(),
+            _ => false,
+        });
+        join_all(new.map(|member| member.reach_in_passing(&self.engine))).await;
+        Ok(account.status(&self.engine))
+    }
+
     pub(super) async fn unlock(&self, account: &Arc<Account>) {
         self.report("Waiting for your answer to the system's dialog", 0, None);
         let _ = tokio::time::timeout(DIALOG_DEADLINE, account.unlock(&self.engine)).await;

@@ -1,10 +1,12 @@
 //! Machines that the user has paired with a link.
 
-use serde::{Deserialize, Serialize};
-use t3threads_api::{Code, Error, Time, commands::PairedMachine, config::Place, time};
-use t3threads_t3::Session;
+use std::time::Duration;
 
-use crate::credentials::Stored;
+use serde::{Deserialize, Serialize};
+use t3threads_api::{Code, Error, Result, Time, commands::PairedMachine, config::Place, time};
+use t3threads_t3::{Credential, Server, Session};
+
+use crate::credentials::{Credentials, Stored};
 
 /// Stored as JSON, so fields may be added but not changed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -17,8 +19,13 @@ pub struct Pairing {
     /// It stands in for the CLI of a T3 home on this computer, and adds no machine of its own.
     pub for_home: bool,
     pub session: Session,
+    /// T3 trades its token for a new one, so it lasts for as long as it is used.
+    #[serde(default)]
+    pub renews: bool,
 }
 
+/// T3 ends a pairing that it renews when it has not been asked to for this long.
+const IDLE_LIMIT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const PAIR_AGAIN: &str = "Make a new pairing link on that machine, and give it to `t3threads auth pair`.";
 
 impl Stored {
@@ -32,9 +39,30 @@ impl Pairing {
         Place::Paired { origin: self.origin.clone(), environment_id: self.environment_id.clone() }
     }
 
-    /// T3 cannot renew such a session, so the user hears of its end in the last quarter of its life.
+    fn fixed_end(&self) -> Option<Time> {
+        self.session.expires_at.filter(|_| !self.renews)
+    }
+
+    /// When its token is to be traded for the next, if T3 does that.
+    pub fn renew_at(&self) -> Option<Time> {
+        self.session.renew_at().filter(|_| self.renews)
+    }
+
+    /// Gets and stores the next token. `server` has already shown that it is the paired machine.
+    pub async fn renew(&self, credentials: &Credentials, server: &Server) -> Result<Credential> {
+        let session = server.renew_pairing(&self.session.credential).await?;
+        credentials.change(|stored| {
+            // The user may have removed the pairing meanwhile, or paired again.
+            if let Some(pairing) = stored.pairings.iter_mut().find(|pairing| *pairing == self) {
+                pairing.session = session.clone();
+            }
+        });
+        Ok(session.credential)
+    }
+
+    /// The user hears of the end of a pairing that cannot be renewed in the last quarter of its life.
     pub fn warning(&self, now: Time) -> Option<String> {
-        let end = self.session.expires_at.filter(|_| self.session.renew_at() <= Some(now))?;
+        let end = self.fixed_end().filter(|_| self.session.renew_at() <= Some(now))?;
         let when = if end > now {
             format!("expires in {}", time::roughly(end.since(now)))
         } else {
@@ -44,6 +72,11 @@ impl Pairing {
     }
 
     pub fn refusal(&self, now: Time) -> Error {
+        if self.renews && now.since(self.session.issued_at) >= IDLE_LIMIT {
+            let message =
+                format!("The pairing with {} has expired after 30 days without use. {PAIR_AGAIN}", self.name);
+            return Error::new(Code::PairingExpired, message);
+        }
         match self.warning(now).filter(|_| self.session.expires_at <= Some(now)) {
             Some(message) => Error::new(Code::PairingExpired, message),
             None => Error::new(
@@ -60,7 +93,7 @@ impl Pairing {
             environment_id: self.environment_id.clone(),
             origin: self.origin.clone(),
             token_type: if self.session.credential.key.is_some() { "DPoP" } else { "Bearer" }.into(),
-            expires_at: self.session.expires_at,
+            expires_at: self.fixed_end(),
             warning: self.warning(Time::now()),
         }
     }
@@ -73,7 +106,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_warning_comes_in_the_last_quarter() {
+    fn the_warning_comes_in_the_last_quarter_unless_t3_renews_the_pairing() {
         let session =
             json!({"token": "t", "issuedAt": "2027-01-01T00:00:00Z", "expiresAt": "2027-01-31T00:00:00Z"});
         let stored =
@@ -84,6 +117,15 @@ mod tests {
         assert!(pairing.warning(on("24")).unwrap().contains("expires in 7 days"));
         assert_eq!(
             [pairing.refusal(on("30")).code, pairing.refusal(on("31")).code],
+            [Code::AuthFailed, Code::PairingExpired]
+        );
+        assert_eq!(pairing.renew_at(), None);
+
+        let session = Session { expires_at: Some(on("02")), ..pairing.session.clone() };
+        let renewing = Pairing { renews: true, session, ..pairing };
+        assert_eq!(renewing.warning(on("24")), None);
+        assert_eq!(
+            [renewing.refusal(on("30")).code, renewing.refusal(on("31")).code],
             [Code::AuthFailed, Code::PairingExpired]
         );
     }

@@ -8,7 +8,7 @@ use t3threads_api::{
 };
 use t3threads_t3::{Cli, Connection, Credential, Purpose, Server, Session};
 
-use super::{Link, Phase, REMOTE_BACKOFF, connect::Account};
+use super::{Link, Phase, REMOTE_BACKOFF, connect::Account, pairing::Pairing};
 use crate::{Engine, machine::LONGEST_WAIT};
 
 const RENEWAL_RETRY: Duration = Duration::from_secs(60 * 60);
@@ -35,7 +35,7 @@ fn token_refused(place: &Place) -> Error {
     Error::new(Code::AuthFailed, message)
 }
 
-/// The credential that the user gave for a place. We can neither get nor renew one of these.
+/// The credential that the user gave for a place. Only the user can get another, once T3 has ended it.
 pub fn given(engine: &Engine, place: &Place) -> Option<Credential> {
     let paired =
         |id: &str| engine.credentials.read(|stored| Some(stored.pairing(id)?.session.credential.clone()));
@@ -60,11 +60,22 @@ pub async fn connect(
         Place::Home { .. } => engine.credentials.session(id),
         Place::Connect { settings, .. } => account(engine, settings)?.session(engine, id),
     };
-    for credential in own.map(|session| session.credential).into_iter().chain(given) {
+    for credential in own.map(|session| session.credential).into_iter().chain(given.clone()) {
         match Connection::open(server.clone(), credential.clone()).await {
             // Only T3's own word replaces a session; a proxy's refusal would pile them up.
             Err(error) if error.code == Code::AuthFailed && server.check(&credential).await?.is_none() => {}
             outcome => return outcome,
+        }
+    }
+    if given.is_some()
+        && server.renews_pairings()
+        && let Some(pairing) = due_pairing(engine, &server)
+    {
+        match pairing.renew(&engine.credentials, &server).await {
+            // The link begins again at once when its credential has changed.
+            Ok(_) => return Err(new_token()),
+            Err(error) if error.code == Code::AuthFailed => {}
+            Err(error) => return Err(error),
         }
     }
     let session = match &link.place {
@@ -117,18 +128,60 @@ async fn new_session(engine: &Engine, link: &Link, server: &Server) -> Result<(S
     Ok((session, cli))
 }
 
-/// Replaces our session before it expires, while the connection goes on working.
+/// Replaces our sessions before they expire, while the connection goes on working.
 pub async fn keep_fresh(engine: &Arc<Engine>, link: &Link, connection: &Connection) -> Infallible {
-    match &link.place {
-        Place::Home { .. } => renew_with_cli(engine, link, connection).await,
-        Place::Connect { settings, .. } => {
-            if let Ok(account) = account(engine, settings) {
-                renew_with_relay(engine, &account, connection).await;
+    let own = async {
+        match &link.place {
+            Place::Home { .. } => renew_with_cli(engine, link, connection).await,
+            Place::Connect { settings, .. } => {
+                if let Ok(account) = account(engine, settings) {
+                    renew_with_relay(engine, &account, connection).await;
+                }
+            }
+            Place::Url { .. } | Place::Paired { .. } => {}
+        }
+    };
+    tokio::join!(own, renew_pairing(engine, connection)).1
+}
+
+fn due_pairing(engine: &Engine, server: &Server) -> Option<Pairing> {
+    let pairing = engine.credentials.read(|stored| stored.pairing(&server.environment_id).cloned())?;
+    (pairing.renew_at()? <= server.now()).then_some(pairing)
+}
+
+/// A machine's pairing is renewed whichever link is connected, or it would lapse behind another.
+async fn renew_pairing(engine: &Engine, connection: &Connection) -> Infallible {
+    let (server, mut logged) = (&connection.server, None);
+    let id = &server.environment_id;
+    loop {
+        let due = engine.credentials.read(|stored| stored.pairing(id)?.renew_at());
+        let pause = due.map_or(LONGEST_WAIT, |due| due.since(server.now()));
+        tokio::time::sleep(pause.clamp(Duration::from_secs(1), LONGEST_WAIT)).await;
+        let Some(pairing) = due_pairing(engine, server) else { continue };
+        let renewal = async {
+            // A T3 on this computer can change its port, and any address can come to lead to another T3.
+            let there = Server::at(if pairing.for_home { server.origin() } else { &pairing.origin }).await?;
+            if there.environment_id != *id {
+                return Err(Error::new(Code::EnvironmentMismatch, "Another T3 now answers at its address."));
+            }
+            pairing.renew(&engine.credentials, &there).await
+        };
+        let outcome = renewal.await;
+        let is_in_use = connection.credential() == pairing.session.credential;
+        match outcome {
+            Ok(credential) if is_in_use => connection.renew(credential),
+            Ok(_) => {}
+            Err(error) => {
+                if is_in_use && error.code == Code::AuthFailed {
+                    connection.close(error.clone());
+                }
+                if logged.replace(error.clone()).as_ref() != Some(&error) {
+                    tracing::warn!(machine = id, "cannot renew the pairing: {error}");
+                }
+                tokio::time::sleep(if is_in_use { REMOTE_BACKOFF } else { RENEWAL_RETRY }).await;
             }
         }
-        Place::Url { .. } | Place::Paired { .. } => {}
     }
-    std::future::pending().await
 }
 
 async fn until(server: &Server, due: Time) {

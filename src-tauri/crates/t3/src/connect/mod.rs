@@ -2,6 +2,7 @@
 //!
 //! These are the single steps. The engine decides when to take them, and what to keep.
 
+pub mod approval;
 mod clerk;
 mod relay;
 mod saved;
@@ -9,4 +10,4 @@ mod service;
 
 pub use clerk::{AccountToken, Clerk};
 pub use relay::{Linked, Listing, Relay, RelayToken};
-pub use saved::{Saved, Sealed, SignIn, Unpacked, sign_in_file};
+pub use saved::{Saved, Sealed, SignIn, Unpacked, sign_in_files};

@@ -88,10 +88,9 @@ impl Relay {
         Ok(listing)
     }
 
-    /// Makes a key, and gets a token that is tied to it.
-    pub async fn token(&mut self, account: &AccountToken) -> Result<RelayToken> {
-        let (key, asked, resource) =
-            (ProofKey::generate()?, clock::uptime(), self.0.http.origin().to_owned());
+    /// Gets a token that is tied to this computer's key, as are the sessions that it leads to.
+    pub async fn token(&mut self, account: &AccountToken, key: &ProofKey) -> Result<RelayToken> {
+        let (asked, resource) = (clock::uptime(), self.0.http.origin().to_owned());
         let fields = [
             ("subject_token", &*account.token),
             ("subject_token_type", "urn:ietf:params:oauth:token-type:jwt"),
@@ -100,12 +99,12 @@ impl Relay {
             ("client_id", "t3-web"),
         ];
         let answer = self
-            .prove(|relay| relay.0.http.exchange(&["v1", "client", "dpop-token"], &fields, Some(&key)))
+            .prove(|relay| relay.0.http.exchange(&["v1", "client", "dpop-token"], &fields, Some(key)))
             .await?;
         if !answer.status.is_success() {
             return Err(self.refusal(&answer));
         }
-        match Credential::issued(&answer.body, Some(&key)) {
+        match Credential::issued(&answer.body, Some(key)) {
             Some((credential, Some(lifetime)))
                 if credential.key.is_some() && answer.body["scope"] == SCOPE =>
             {
@@ -184,6 +183,7 @@ impl Relay {
             Err(error) if error.code == Code::AuthFailed => {
                 Err(self.or_clock(server, refused("refused the relay's code. Check that machine's clock.")))
             }
+            Err(error) if error.code == Code::ConnectApprovalPending => Err(error),
             Err(error) => Err(Error::new(Code::ConnectAuthFailed, error.message)),
         }
     }

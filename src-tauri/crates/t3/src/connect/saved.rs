@@ -24,7 +24,10 @@ const NO_KEYRING: &[u8] = b"peanuts";
 
 #[derive(PartialEq)]
 pub enum SignIn {
+    /// T3 has taken the sign-in out of its file, or T3's data is gone altogether.
     Absent,
+    /// T3's data is there, with no sign-in file in any place that we know.
+    NoFile,
     /// The file is half-written or cannot be read, which says nothing about the sign-in.
     Unclear(String),
     Present(Saved),
@@ -45,19 +48,30 @@ pub struct Sealed {
     rounds: NonZeroU32,
 }
 
-pub fn sign_in_file(home: &Path) -> PathBuf {
-    home.join("userdata/clerk-tokens.json")
+/// Where the desktop app of 0.0.42 saves the sign-in, and where later ones move it to.
+pub fn sign_in_files(home: &Path) -> [PathBuf; 2] {
+    ["userdata/clerk-tokens.json", "userdata/clerk/clerk-tokens.json"].map(|file| home.join(file))
 }
 
 impl SignIn {
+    /// As in T3, the later file wins if both have a sign-in.
     pub fn read(home: &Path) -> Self {
-        let file = sign_in_file(home);
+        // Read in this order, a file that T3 moves meanwhile is found in one place or the other.
+        match sign_in_files(home).map(|file| Self::read_file(&file)) {
+            [Self::NoFile, Self::NoFile] if !home.join("userdata").exists() => Self::Absent,
+            [Self::NoFile, later] => later,
+            [earlier, Self::NoFile | Self::Absent] => earlier,
+            [_, later] => later,
+        }
+    }
+
+    fn read_file(file: &Path) -> Self {
         let unclear = |cause: &dyn std::fmt::Display| {
             Self::Unclear(format!("Cannot read {}: {cause}.", file.display()))
         };
-        let text = match json::file(&file) {
+        let text = match json::file(file) {
             Ok(text) => text,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Self::Absent,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Self::NoFile,
             Err(error) => return unclear(&error),
         };
         match serde_json::from_str::<Map<String, Value>>(&text) {
@@ -162,14 +176,46 @@ mod tests {
         assert!((0..2_000).all(|guess| open(value, false, &guess.to_string()) == Ok(None)));
     }
 
+    #[test]
+    fn the_sign_in_is_found_in_either_file() {
+        let (old, new) = (r#"{"__clerk_client_jwt": "old"}"#, r#"{"__clerk_client_jwt": "new"}"#);
+        for (contents, expected) in [
+            ([Some(old), None], "old"),
+            ([None, Some(new)], "new"),
+            ([Some(old), Some(new)], "new"),
+            ([Some(old), Some("{}")], "old"),
+            ([Some("{}"), Some(new)], "new"),
+            ([Some("{}"), Some("{")], "unclear"),
+            ([Some("{}"), None], "absent"),
+            ([None, Some("{}")], "absent"),
+            ([None, None], "no file"),
+        ] {
+            let home = tempfile::tempdir().unwrap();
+            assert!(SignIn::read(home.path()) == SignIn::Absent);
+            fs::create_dir_all(home.path().join("userdata/clerk")).unwrap();
+            for (file, content) in sign_in_files(home.path()).iter().zip(contents) {
+                if let Some(content) = content {
+                    fs::write(file, content).unwrap();
+                }
+            }
+            let found = match SignIn::read(home.path()) {
+                SignIn::Present(Saved(value)) => value,
+                SignIn::Absent => "absent".into(),
+                SignIn::NoFile => "no file".into(),
+                SignIn::Unclear(_) => "unclear".into(),
+            };
+            assert_eq!(found, expected, "{contents:?}");
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn a_half_written_file_is_never_a_sign_out(length in 0..70_usize) {
+        fn a_half_written_file_is_never_a_sign_out(length in 0..70_usize, place in 0..2_usize) {
             let home = tempfile::tempdir().unwrap();
-            fs::create_dir(home.path().join("userdata")).unwrap();
-            fs::write(sign_in_file(home.path()), &format!(r#"{{"{KEY}": "{MACOS}"}}"#)[..length]).unwrap();
+            fs::create_dir_all(home.path().join("userdata/clerk")).unwrap();
+            fs::write(&sign_in_files(home.path())[place], &format!(r#"{{"{KEY}": "{MACOS}"}}"#)[..length]).unwrap();
             prop_assert!(matches!(SignIn::read(home.path()), SignIn::Unclear(_)));
         }
     }

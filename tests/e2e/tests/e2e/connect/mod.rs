@@ -1,5 +1,6 @@
 //! T3 Connect, against stand-ins for Clerk and the relay.
 
+mod approval;
 mod faults;
 #[cfg(target_os = "linux")]
 mod keyring;
@@ -40,7 +41,7 @@ impl Linked {
     }
 
     fn file(&self) -> PathBuf {
-        self.user.path(".t3/userdata/clerk-tokens.json")
+        self.user.path(".t3/userdata/clerk/clerk-tokens.json")
     }
 
     /// Saves a sign-in as T3's desktop app would.

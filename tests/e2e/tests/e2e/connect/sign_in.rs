@@ -42,6 +42,30 @@ fn a_half_written_file_or_a_rotated_token_purges_nothing() {
     assert_eq!(linked.exchanges(), 1);
 }
 
+#[test]
+fn an_update_of_t3_that_moves_the_sign_in_is_no_sign_out() {
+    let linked = Linked::new(Protocol::Two);
+    let Linked { user, cloud, .. } = &linked;
+    cloud.faults(|faults| faults.token_seconds = Some(10));
+    let (earlier, unknown) =
+        (user.path(".t3/userdata/clerk-tokens.json"), user.path(".t3/userdata/next.json"));
+    fs::rename(linked.file(), &earlier).unwrap();
+    linked.hears("with the file of 0.0.42");
+
+    for (from, to) in [(&earlier, &linked.file()), (&linked.file(), &unknown)] {
+        fs::rename(from, to).unwrap();
+        user.run(&["service", "restart"]);
+        linked.becomes("ready");
+        linked.hears(&format!("after the move to {}", to.display()));
+    }
+    assert_eq!(linked.exchanges(), 1);
+
+    // Clerk still tells of a real sign-out.
+    cloud.end_sessions();
+    eventually("the machine goes", || linked.names() == ["local"]);
+    eventually("its text and the token go", || !user.has_stored("after the move") && !user.has_stored(TOKEN));
+}
+
 /// `sign_out` may start machines, which it gives so that they stay up.
 fn everything_goes_after(sign_out: impl FnOnce(&Linked) -> Option<Sim>, left: &[&str]) {
     let linked = Linked::new(Protocol::One);

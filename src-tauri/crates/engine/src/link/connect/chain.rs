@@ -46,7 +46,8 @@ impl Chain {
             return Ok(token);
         }
         let account = self.account_token(engine, client_token).await?;
-        let token = self.relay.token(&account).await.inspect_err(|_| self.account_token = None)?;
+        let key = engine.credentials.device_key()?;
+        let token = self.relay.token(&account, &key).await.inspect_err(|_| self.account_token = None)?;
         Ok(self.relay_token.insert(token).clone())
     }
 
@@ -91,13 +92,10 @@ impl Chain {
                 (seen, saved)
             }
             SignIn::Absent => return Err(Trouble::not_signed_in()),
-            SignIn::Unclear(cause) => {
-                let record = engine.credentials.read(|stored| stored.account(&self.settings).cloned());
-                let known = record.and_then(|record| Some((record.client_token?, record.fingerprint)));
-                let error = Error::new(Code::NativeAuthFormat, format!("{cause} Sign in to T3 again."));
-                let (token, fingerprint) = known.ok_or(Trouble { state: ConnectState::Unreadable, error })?;
-                self.fingerprint = fingerprint;
-                return Ok(token);
+            SignIn::Unclear(cause) => return self.stored_client_token(engine, &cause),
+            SignIn::NoFile => {
+                let cause = format!("T3's saved sign-in is no longer in {}.", self.settings.home.display());
+                return self.stored_client_token(engine, &cause);
             }
         };
         if std::mem::replace(&mut self.fingerprint, record.fingerprint) != self.fingerprint {
@@ -123,6 +121,17 @@ impl Chain {
             let record = stored.saw_sign_in(&self.settings, &self.fingerprint);
             (record.client_token, record.refused) = ((!record.ended).then(|| token.clone()), false);
         });
+        Ok(token)
+    }
+
+    /// The sign-in that was last unlocked, for when T3's own cannot be read.
+    fn stored_client_token(&mut self, engine: &Engine, cause: &str) -> Result<String, Trouble> {
+        let record = engine.credentials.read(|stored| stored.account(&self.settings).cloned());
+        let known = record.and_then(|record| Some((record.client_token?, record.fingerprint)));
+        let message = format!("{cause} Sign in to T3 again, or update t3threads.");
+        let error = Error::new(Code::NativeAuthFormat, message);
+        let (token, fingerprint) = known.ok_or(Trouble { state: ConnectState::Unreadable, error })?;
+        self.fingerprint = fingerprint;
         Ok(token)
     }
 }

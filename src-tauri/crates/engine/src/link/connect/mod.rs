@@ -21,7 +21,7 @@ use t3threads_api::{
 };
 use t3threads_t3::{
     Purpose, Server, Session,
-    connect::{SignIn, sign_in_file},
+    connect::{SignIn, sign_in_files},
 };
 use tokio::{
     sync::{MappedMutexGuard, MutexGuard, Notify},
@@ -65,14 +65,30 @@ struct Report {
     wanted_at: Instant,
     /// Until when commands wait for the first list of a sign-in.
     first_list_due: Instant,
-    /// When T3's file had last been written, and its size.
-    stamp: Option<(SystemTime, u64)>,
+    stamp: Stamp,
     clock_skew: i64,
 }
 
-fn stamp(settings: &ConnectSettings) -> Option<(SystemTime, u64)> {
-    let file = fs::metadata(sign_in_file(&settings.home)).ok()?;
-    Some((file.modified().ok()?, file.len()))
+/// For each of T3's sign-in files that exists: when it was last written, and its size.
+type Stamp = [Option<(SystemTime, u64)>; 2];
+
+fn stamp(settings: &ConnectSettings) -> Stamp {
+    sign_in_files(&settings.home).map(|file| {
+        let file = fs::metadata(file).ok()?;
+        Some((file.modified().ok()?, file.len()))
+    })
+}
+
+/// T3 signs out by emptying its file, so a file that vanishes has more likely been moved by an update.
+/// The sign-in that we hold is then used for as long as Clerk accepts it.
+fn is_removed(engine: &Engine, settings: &ConnectSettings) -> bool {
+    match SignIn::read(&settings.home) {
+        SignIn::Absent => true,
+        SignIn::NoFile => engine
+            .credentials
+            .read(|stored| stored.account(settings).is_none_or(|record| record.gains.machines.is_none())),
+        SignIn::Unclear(_) | SignIn::Present(_) => false,
+    }
 }
 
 impl Account {
@@ -133,7 +149,7 @@ impl Account {
     }
 
     pub fn lacks_list(&self, engine: &Engine) -> bool {
-        let has_file = self.report.lock().stamp.is_some();
+        let has_file = self.report.lock().stamp.iter().any(Option::is_some);
         has_file && !self.has_list(engine)
     }
 
@@ -188,11 +204,16 @@ impl Account {
                 (self.record(engine, owner).flatten().ok_or_else(unlinked)?, chain.relay.clone());
             // One slow machine must not keep the others from the relay.
             drop(chain);
-            let session = relay.session(&token, server, purpose).await?;
+            let session = relay.session(&token, server, purpose).await;
             engine.credentials.change(|stored| {
                 let record =
                     stored.account_mut(&self.settings).filter(|record| owner(record) == Some(account));
                 let record = record.ok_or_else(unlinked)?;
+                if session.as_ref().is_err_and(|error| error.code == Code::ConnectApprovalPending) {
+                    record.gains.unapproved.insert(id.clone());
+                }
+                let session = session?;
+                record.gains.unapproved.remove(id);
                 if purpose == Purpose::Threads {
                     record.gains.sessions.insert(id.clone(), session.clone());
                 }
@@ -265,7 +286,7 @@ impl Account {
             outcome = self.list(engine).await;
         }
         if is_sign_out(&outcome) {
-            let removed = SignIn::read(&self.settings.home) == SignIn::Absent;
+            let removed = is_removed(engine, &self.settings);
             self.chain.lock().await.take();
             engine.credentials.change(|stored| match removed {
                 true => stored.forget_account(&self.settings),
@@ -276,7 +297,7 @@ impl Account {
     }
 
     async fn list(&self, engine: &Engine) -> Result<(), Trouble> {
-        if SignIn::read(&self.settings.home) == SignIn::Absent {
+        if is_removed(engine, &self.settings) {
             return Err(Trouble::not_signed_in());
         }
         let mut chain = self.chain().await?;
@@ -300,7 +321,7 @@ pub fn tend_unused(engine: &Arc<Engine>, is_used: impl Fn(&ConnectSettings) -> b
             SignIn::Present(saved) => engine.credentials.change(|stored| {
                 stored.saw_sign_in(settings, &saved.fingerprint());
             }),
-            SignIn::Unclear(_) => {}
+            SignIn::NoFile | SignIn::Unclear(_) => {}
             SignIn::Absent => engine.spawn(forget_if_still_absent(engine.clone(), settings.clone())),
         }
     }

@@ -39,6 +39,8 @@ pub struct Gains {
     pub sessions: BTreeMap<String, Session>,
     /// Every machine that has ever been listed, and so may be in the local copy.
     pub listed: BTreeSet<String>,
+    /// The machines that give no session until the user has approved this computer there.
+    pub unapproved: BTreeSet<String>,
 }
 
 impl Gains {
@@ -56,6 +58,7 @@ impl Gains {
         let unmoved: BTreeSet<_> =
             machines.iter().filter(unmoved).map(|machine| &machine.environment_id).collect();
         self.sessions.retain(|id, _| unmoved.contains(id));
+        self.unapproved.retain(|id| unmoved.contains(id));
         self.listed.extend(machines.iter().map(|machine| machine.environment_id.clone()));
         self.machines = Some(machines);
     }

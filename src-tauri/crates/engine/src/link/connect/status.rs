@@ -2,11 +2,14 @@
 
 use t3threads_api::{
     Code, Error,
-    commands::{ConnectState, ConnectStatus},
+    commands::{ConnectState, ConnectStatus, DeviceApproval},
+    config::Place,
+    text::one_line,
 };
+use t3threads_t3::connect::approval;
 
 use super::{Account, CONNECT};
-use crate::Engine;
+use crate::{Engine, link::Health};
 
 /// Why the list of machines cannot be had.
 #[derive(Clone, PartialEq)]
@@ -48,7 +51,7 @@ impl Account {
 
     pub fn status(&self, engine: &Engine) -> ConnectStatus {
         let (outcome, checked_at) = self.report.lock().outcome.clone().unzip();
-        let (state, message, error) = match outcome {
+        let (state, mut message, error) = match outcome {
             None => (ConnectState::Checking, "Looking for T3's sign-in.".into(), None),
             Some(Ok(())) => {
                 let count = self.record(engine, |record| record.gains.machines.iter().flatten().count());
@@ -60,7 +63,38 @@ impl Account {
                 (state, error.message, fault)
             }
         };
-        ConnectStatus { state, message, checked_at, error }
+        let approval = self.awaited_approval(engine);
+        if let Some(DeviceApproval { verification_code, machines }) = &approval {
+            let (machines, next_step) = (machines.join(", "), approval::instructions(verification_code));
+            message += &format!(" This computer is not approved yet on {machines}. {next_step}");
+        }
+        ConnectStatus { state, message, checked_at, error, approval }
+    }
+
+    fn awaited_approval(&self, engine: &Engine) -> Option<DeviceApproval> {
+        let unapproved = self.record(engine, |record| {
+            let gains = &record.gains;
+            Vec::from_iter(gains.unapproved.iter().filter_map(|id| gains.machine(id).cloned()))
+        });
+        // A machine that is left out, or reached in another way, needs no approval.
+        let is_wanted = |id: &str| {
+            engine.all_links().iter().any(|link| {
+                matches!(&link.place, Place::Connect { environment_id, .. } if environment_id == id)
+                    && !matches!(link.health(), Health::Live(_))
+            })
+        };
+        let machines: Vec<_> = unapproved?
+            .iter()
+            .filter(|machine| is_wanted(&machine.environment_id))
+            .map(|machine| {
+                one_line(if machine.label.is_empty() { &machine.origin } else { &machine.label }, 80)
+            })
+            .collect();
+        if machines.is_empty() {
+            return None;
+        }
+        let key = engine.credentials.read(|stored| stored.device_key.clone())?;
+        Some(DeviceApproval { verification_code: key.verification_code().ok()?, machines })
     }
 
     /// Why the user may have machines that we do not know of. An outage leaves the stored list good.
@@ -84,5 +118,5 @@ impl Account {
 
 pub fn turned_off() -> ConnectStatus {
     let message = "T3 Connect is turned off by `connect.enabled` in config.json.".into();
-    ConnectStatus { state: ConnectState::Off, message, checked_at: None, error: None }
+    ConnectStatus { state: ConnectState::Off, message, checked_at: None, error: None, approval: None }
 }

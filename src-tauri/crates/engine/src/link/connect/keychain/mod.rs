@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, oneshot};
 use super::Trouble;
 
 /// The names that T3's builds file their password under, likeliest first.
-const APPS: [&str; 4] = ["t3code", "T3 Code (Nightly)", "T3 Code", "T3 Code (Alpha)"];
+const APPS: [&str; 5] = ["t3code", "T3 Code (Beta)", "T3 Code (Nightly)", "T3 Code", "T3 Code (Alpha)"];
 const STORE: &str = if cfg!(target_os = "macos") { "Keychain" } else { "keyring" };
 /// How long a read that shows no dialog may take.
 const QUIET_LIMIT: Duration = Duration::from_secs(5);
@@ -151,8 +151,8 @@ mod tests {
         for (answers, expected) in [
             (vec![Ok("old"), Err(NeedsPermission), Ok("right")], Ok("token".into())),
             (vec![Ok("old"), Err(Denied)], Err(Denied)),
-            (vec![Err(NeedsPermission), Ok("old"), Ok("old"), Ok("old")], Err(NeedsPermission)),
-            (vec![Ok("old"), Ok("old"), Ok("old"), Ok("old")], Err(NoPassword)),
+            (vec![Err(NeedsPermission), Ok("old"), Ok("old"), Ok("old"), Ok("old")], Err(NeedsPermission)),
+            (vec![Ok("old"), Ok("old"), Ok("old"), Ok("old"), Ok("old")], Err(NoPassword)),
         ] {
             let open = |password: &[u8]| (password == b"right").then(|| "token".into());
             assert_eq!(search(&Script(Mutex::new(answers)), true, open), expected);
