@@ -15,6 +15,8 @@ pub struct Faults {
     pub announced_protocol: Option<u64>,
     /// A pairing code is exchanged only with a DPoP proof.
     pub demands_proof: bool,
+    /// No proof is accepted for a code, as behind a proxy that rewrites the host.
+    pub refuses_proofs: bool,
     /// Reading these threads gives 500.
     pub failing_threads: HashSet<String>,
     /// These threads are alive, but left out of shell snapshots.

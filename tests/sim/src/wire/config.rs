@@ -17,7 +17,7 @@ pub fn descriptor(world: &World) -> Value {
                   threadTitleRegeneration";
     let own = world.protocol.pick(
         merge(flags("pullRequests threadPinReorder"), json!({"agentActivityPublishing": false})),
-        flags("threadStop threadVisitedTracking threadPullRequests serverResolvedCommandContext"),
+        flags("threadStop threadVisitedTracking threadPullRequests serverResolvedCommandContext accessTokenRenewal"),
     );
     let mut descriptor = json!({
         "environmentId": world.environment_id, "label": world.label,

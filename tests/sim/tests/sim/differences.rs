@@ -15,6 +15,7 @@ pub const ADDED_IN_RELEASE: &[&str] = &[
     "threadStop",
     "threadPullRequests",
     "serverResolvedCommandContext",
+    "accessTokenRenewal",
     "permissions",
     // Rows.
     "pinnedAt",

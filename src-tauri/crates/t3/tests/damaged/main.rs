@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use t3threads_api::{Code, Result};
 use t3threads_t3::{
     Connection, Project, Protocol, Server, ShellChange, ShellItem,
-    connect::{SignIn, Unpacked, sign_in_file},
+    connect::{SignIn, Unpacked, sign_in_files},
 };
 
 use crate::{
@@ -199,7 +199,7 @@ proptest! {
     ) {
         let home = tempfile::tempdir().unwrap();
         fs::create_dir(home.path().join("userdata")).unwrap();
-        fs::write(sign_in_file(home.path()), damaged(&json!({"__clerk_client_jwt": value}), &wounds)).unwrap();
+        fs::write(&sign_in_files(home.path())[0], damaged(&json!({"__clerk_client_jwt": value}), &wounds)).unwrap();
         if let SignIn::Present(saved) = SignIn::read(home.path()) {
             match saved.unpack() {
                 Ok(Unpacked::Token(token)) => prop_assert!(value.contains(&token) && token.bytes().all(|byte| byte.is_ascii_graphic())),
