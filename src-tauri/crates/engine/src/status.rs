@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use t3threads_api::{
     Time,
+    commands::TurnStatus,
     model::{Attention, Status, Turn},
 };
 use t3threads_t3::{Correction, Thread, Truth};
@@ -40,6 +41,8 @@ impl State {
 pub struct Memory {
     /// T3 can rewrite an interrupted turn as completed.
     pub interrupted_turn: Option<String>,
+    /// The id and state of the last turn that was seen to end, which the row loses when the next begins.
+    pub ended_turn: Option<(String, String)>,
     /// A finished turn that is no longer news.
     pub seen_turn: Option<String>,
     pub correction: Option<Correction>,
@@ -75,11 +78,29 @@ impl Memory {
         }
     }
 
+    pub fn turn_status(&self, row: &Thread, turn_id: &str) -> TurnStatus {
+        let latest = self.turn(row).map(|turn| (&turn.turn_id, &turn.state));
+        let ended = self.ended_turn.as_ref().map(|(id, state)| (id, state));
+        let state = latest.into_iter().chain(ended).find(|(id, _)| *id == turn_id);
+        match state.map(|(_, state)| state.as_str()) {
+            _ if self.interrupted_turn.as_deref() == Some(turn_id) => TurnStatus::Interrupted,
+            Some("completed") => TurnStatus::Completed,
+            Some("error") => TurnStatus::Error,
+            _ => TurnStatus::Unknown,
+        }
+    }
+
     /// `history` marks a row from before we began to follow its thread.
     pub fn observe(&mut self, row: &Thread, history: bool) {
         let Some(turn) = self.turn(row).cloned() else { return };
         if turn.state == "interrupted" || self.truth(row) == Some(&Truth::Interrupted) {
             self.interrupted_turn = Some(turn.turn_id.clone());
+        }
+        let has_ended = turn.state != "running" && self.truth(row) != Some(&Truth::Abrupt);
+        if has_ended {
+            self.ended_turn = Some((turn.turn_id.clone(), turn.state.clone()));
+        } else {
+            self.ended_turn.take_if(|(id, _)| *id == turn.turn_id);
         }
         // What we took for seen may since have turned out to hide this turn.
         let was_seen = is_turn(row.latest_turn.as_ref(), &self.seen_turn);

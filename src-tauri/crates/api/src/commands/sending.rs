@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::{Context, is_false};
+use super::{Context, TurnStatus, is_false};
 use crate::{
     Time,
     command::Command,
@@ -169,6 +169,11 @@ pub struct Dispatched {
     pub attention: Option<Attention>,
     pub reply: Option<String>,
     pub timed_out: Option<bool>,
+    /// How the message's own turn ended, if the thread has moved on since.
+    pub turn_status: Option<TurnStatus>,
+    /// The machine is offline, and this is what was last known.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub stale: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     pub dry_run: bool,
     /// steer or idle.

@@ -195,10 +195,13 @@ pub struct Waited {
 
 #[skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Outcome {
     #[serde(rename = "ref")]
     pub reference: String,
     pub status: Status,
+    /// For an archived thread: how its last turn ended.
+    pub turn_status: Option<TurnStatus>,
     pub attention: Option<Attention>,
     pub error: Option<String>,
     /// The agent's last message.
@@ -206,4 +209,13 @@ pub struct Outcome {
     /// Its machine is offline, and this is what was last known.
     #[serde(default, skip_serializing_if = "is_false")]
     pub stale: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TurnStatus {
+    Completed,
+    Error,
+    Interrupted,
+    Unknown,
 }

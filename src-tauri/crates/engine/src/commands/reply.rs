@@ -5,7 +5,7 @@ use std::{collections::HashSet, ops::ControlFlow};
 use serde_json::json;
 use t3threads_api::{
     Result,
-    commands::{Dispatched, MessageStatus},
+    commands::{Dispatched, MessageStatus, TurnStatus},
     model::{Attention, Message, Status, Turn},
 };
 
@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Call, post,
-    wait::{LAST_LOOK, has_stopped, sight},
+    wait::{LAST_LOOK, has_stopped, sight, turn_status},
 };
 use crate::{
     store::messages::{self, END},
@@ -66,6 +66,13 @@ impl Call {
                             .await?;
                     }
                 }
+                let hides_turn = matches!(answer.thread_status, Some(Status::Waiting | Status::Archived));
+                if parcel.started && (superseded || hides_turn) {
+                    answer.turn_status = Some(match said.last().and_then(|reply| reply.turn_id.as_deref()) {
+                        None if superseded => TurnStatus::Unknown,
+                        own => turn_status(machine, thread, own),
+                    });
+                }
                 for message in said
                     .iter()
                     .filter(|message| !message.streaming && sent.insert(message.id.clone()))
@@ -79,6 +86,7 @@ impl Call {
                 return Ok(Dispatched {
                     reply: said.pop().map(|message| message.text),
                     timed_out: Some(!finished),
+                    stale: (over && !confirmed) || machine.is_none_or(|machine| machine.live().is_none()),
                     ..answer
                 });
             }

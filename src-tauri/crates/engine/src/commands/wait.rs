@@ -7,7 +7,7 @@ use t3threads_api::{
     Result,
     caller::Kind,
     command::Handle,
-    commands::{Outcome, Wait, Waited},
+    commands::{Outcome, TurnStatus, Wait, Waited},
     input::Count,
     model::{Attention, Status},
 };
@@ -43,6 +43,15 @@ pub fn has_stopped(sight: &Sight, going: &[Status]) -> bool {
         Sight::Deleted => true,
         Sight::Unknown | Sight::MachineLost => false,
     }
+}
+
+/// How a turn ended. Without `turn_id`, it is the turn of the thread's last message.
+pub fn turn_status(machine: &Machine, thread: &str, turn_id: Option<&str>) -> TurnStatus {
+    let mirror = machine.mirror();
+    let Some(entry) = mirror.threads.get(thread) else { return TurnStatus::Unknown };
+    let last = entry.memory.turn(&entry.row).filter(|_| !entry.row.message_not_started);
+    let turn_id = turn_id.or(last.map(|turn| turn.turn_id.as_str()));
+    turn_id.map_or(TurnStatus::Unknown, |id| entry.memory.turn_status(&entry.row, id))
 }
 
 impl Handle<Wait> for Call {
@@ -91,11 +100,14 @@ async fn outcome(Found { reached, machine, id }: &Found) -> Result<Outcome> {
     let (reference, stale) = (lookup::reference(&reached.name, id), machine.live().is_none());
     Ok(match machine.last_word(id).await? {
         Some(LastWord { state, reply, error, .. }) => {
-            Outcome { reference, status: state.status, attention: state.attention, error, reply, stale }
+            let (status, attention) = (state.status, state.attention);
+            let turn_status = (status == Status::Archived).then(|| turn_status(machine, id, None));
+            Outcome { reference, status, turn_status, attention, error, reply, stale }
         }
         None => Outcome {
             reference,
             status: Status::Deleted,
+            turn_status: None,
             attention: None,
             error: None,
             reply: None,
