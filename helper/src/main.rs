@@ -4,6 +4,7 @@ mod args;
 mod attach;
 mod completion;
 mod examples;
+mod exit;
 mod launch;
 mod manual;
 mod mcp;
@@ -34,6 +35,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use crate::{
     args::{Action, Description, Invocation},
+    exit::Exit,
     output::{Printer, ProgressBar},
     remote::Remote,
 };
@@ -48,7 +50,7 @@ fn main() -> ExitCode {
     }
     let (printer, invocation) = args::parse(&words, started);
     match invocation.and_then(|invocation| run(invocation, &printer)) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(exit) => exit.status().into(),
         Err(error) => {
             printer.failure(&error);
             ExitCode::FAILURE
@@ -56,7 +58,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(invocation: Invocation, printer: &Printer) -> Result<()> {
+fn run(invocation: Invocation, printer: &Printer) -> Result<Exit> {
     let Invocation { action, home, config, log_level } = invocation;
     if let Some(level) = log_level {
         start_logging(level);
@@ -67,9 +69,14 @@ fn run(invocation: Invocation, printer: &Printer) -> Result<()> {
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = builder.worker_threads(2).enable_all().build().map_err(Error::internal)?;
+    let mut exit = Exit::Success;
     let outcome = runtime.block_on(async {
         let result = match action {
-            Action::Call { name, arguments } => call(&remote, printer, name, arguments).await?,
+            Action::Call { name, arguments } => {
+                let result = call(&remote, printer, name, arguments).await?;
+                exit = Exit::after(name, &result)?;
+                result
+            }
             Action::Follow { arguments, once } => {
                 return remote.follow(arguments, once, |event| printer.event(event)).await;
             }
@@ -103,7 +110,7 @@ fn run(invocation: Invocation, printer: &Printer) -> Result<()> {
     });
     // A read of standard input cannot be cancelled, and must not keep the process alive.
     runtime.shutdown_background();
-    outcome
+    outcome.map(|()| exit)
 }
 
 /// Only our own crates log, since libraries would show what they send.

@@ -176,8 +176,8 @@ pub fn man_page() -> String {
     }
     roff.control("SH", ["ENVIRONMENT"]);
     list(&mut roff, VARIABLES);
-    roff.control("SH", ["EXIT STATUS"])
-        .text([roman("0 on success, even if the answer is incomplete, and 1 on any failure.")]);
+    roff.control("SH", ["EXIT STATUS"]);
+    list(&mut roff, crate::exit::MEANINGS);
     roff.render().trim_end().into()
 }
 

@@ -109,15 +109,20 @@ impl User {
         command
     }
 
-    /// The JSON result of a command, or its JSON error.
-    pub fn outcome(command: &mut Command) -> Result<Value, Value> {
+    /// A command's exit status, and the JSON that it printed.
+    pub fn exit(command: &mut Command) -> (i32, Value) {
         let output = command.output().unwrap();
         let json =
             serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{command:?}: {output:?}"));
-        match output.status.code() {
-            Some(0) => Ok(json),
-            Some(1) => Err(json),
-            _ => panic!("{command:?}: {output:?}"),
+        (output.status.code().unwrap_or_else(|| panic!("{command:?}: {output:?}")), json)
+    }
+
+    /// The JSON result of a command, or its JSON error. A wait has a result however its turn ended.
+    pub fn outcome(command: &mut Command) -> Result<Value, Value> {
+        match Self::exit(command) {
+            (0 | 3..=6, result) => Ok(result),
+            (1, error) => Err(error),
+            other => panic!("{command:?}: {other:?}"),
         }
     }
 

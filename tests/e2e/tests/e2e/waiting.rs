@@ -3,9 +3,82 @@
 use std::time::Duration;
 
 use serde_json::json;
-use t3threads_e2e::{Mcp, eventually};
+use t3threads_e2e::{Mcp, User, eventually};
 
 use crate::{Scene, column, sending};
+
+fn exit_status(user: &User, arguments: &[&str]) -> i32 {
+    let (status, result) = User::exit(&mut user.json(arguments));
+    assert!(result["timedOut"].is_boolean(), "{arguments:?}: {result}");
+    status
+}
+
+#[test]
+fn only_a_completed_turn_exits_with_zero() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, project } = &scene;
+        let mut threads = Vec::new();
+        for (cue, seconds, expected) in [
+            ("hello", "60", 0),
+            ("FAIL", "60", 3),
+            ("APPROVAL", "60", 4),
+            ("QUESTION", "60", 4),
+            ("HOLD", "0", 5),
+        ] {
+            let (thread, flags) = (scene.thread(cue), ["--wait", "--timeout-seconds", seconds]);
+            assert_eq!(exit_status(user, &sending(&thread, cue, &flags)), expected, "send {cue}");
+            assert_eq!(exit_status(user, &["wait", &thread, flags[1], seconds]), expected, "wait {cue}");
+            let start = ["start", "--project", "shop", "--checkout", "current", "--prompt", cue];
+            let start = [&start[..], &["--permission", "approval-required"], &flags].concat();
+            assert_eq!(exit_status(user, &start), expected, "start {cue}");
+            threads.push(thread);
+        }
+        let [done, failed, asking, _, busy] = [0, 1, 2, 3, 4].map(|index| &*threads[index]);
+        let now = |threads: &[&str]| exit_status(user, &[&["wait", "--timeout-seconds=0"], threads].concat());
+        assert_eq!([now(&[done, busy]), now(&[busy, asking]), now(&[asking, failed, busy])], [5, 4, 3]);
+        assert_eq!(exit_status(user, &sending(&scene.planning_thread(), "PLAN", &["--wait"])), 4);
+
+        user.run(&["manage", busy, "--action", "interrupt"]);
+        user.run(&["manage", done, "--action", "archive"]);
+        let unused = t3.add_thread(project, "unused");
+        assert_eq!([busy, done, &unused].map(|thread| exit_status(user, &["wait", thread])), [3, 0, 3]);
+        let quiet = user.command(&["wait", failed, "--quiet"]).output().unwrap();
+        assert_eq!((quiet.status.code(), &*quiet.stdout), (Some(3), &b""[..]));
+    }
+}
+
+#[test]
+fn the_exit_status_is_that_of_the_messages_own_turn_when_another_follows() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, .. } = &scene;
+        for (is_interrupted, second, expected) in [(false, "FAIL", 0), (true, "hello", 3)] {
+            let thread = scene.thread("work");
+            let mut waiter = user.stream(&sending(&thread, "HOLD", &["--wait", "--format", "jsonl"]));
+            waiter.json();
+            t3.say(&thread, "halfway");
+            waiter.json();
+            scene.send(&thread, second, &["--enqueue"]);
+            if is_interrupted {
+                t3.interrupt(&thread)
+            } else {
+                t3.finish(&thread, "over")
+            }
+            let result = waiter.until(|line| line["timedOut"] == false);
+            assert_eq!(waiter.child.wait().unwrap().code(), Some(expected), "{result:?}");
+        }
+    }
+}
+
+#[test]
+fn what_an_offline_machine_last_showed_is_no_outcome() {
+    let scene = Scene::new(t3_sim::Protocol::Two);
+    let (user, thread) = (&scene.user, scene.thread("work"));
+    assert_eq!(exit_status(user, &["wait", &thread]), 0);
+    scene.t3.stop();
+    eventually("it is offline", || user.run(&["overview"])["complete"] == false);
+    assert_eq!(exit_status(user, &["wait", &thread, "--timeout-seconds=0"]), 6);
+    assert_eq!(exit_status(user, &sending(&thread, "x", &["--enqueue", "--wait", "--timeout-seconds=0"])), 6);
+}
 
 #[test]
 fn wait_returns_when_every_thread_has_stopped_or_needs_a_person() {
