@@ -75,7 +75,9 @@ fn a_terminal_is_followed_and_waited_for() {
         user.run(&terminal("create", thread, &["--command", "one"]));
         let mut stream = user.stream(&terminal("stream", thread, &["--from-sequence", "3"]));
         assert_eq!(stream.json()["snapshot"]["history"], "one\r");
-        assert_eq!(user.run(&terminal("wait", thread, &["--timeout-seconds", "0"]))["timedOut"], true);
+        let wait = |flags| t3threads_e2e::User::exit(&mut user.json(&terminal("wait", thread, flags)));
+        let (status, early) = wait(&["--timeout-seconds", "0"]);
+        assert_eq!((status, &early["timedOut"]), (5, &json!(true)));
         for text in ["two", "three"] {
             user.run(&terminal("write", thread, &["--text", text]));
         }
@@ -91,7 +93,8 @@ fn a_terminal_is_followed_and_waited_for() {
         assert_eq!((&stream.json()["exitCode"], &waits[0].json()["exitCode"]), (&json!(7), &json!(7)));
         assert!(stream.child.wait().unwrap().success());
         user.fail(&terminal("write", thread, &["--id", "term-1", "--enter"]), "TERMINAL_EXITED");
-        assert_eq!(user.run(&terminal("wait", thread, &[]))["status"], "exited");
+        let (status, ended) = wait(&[]);
+        assert_eq!((status, &ended["status"]), (3, &json!("exited")));
         user.run(&terminal("destroy", thread, &["--yes"]));
         assert_eq!(waits[1].json()["status"], "closed");
     }
