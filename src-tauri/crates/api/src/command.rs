@@ -16,11 +16,32 @@ pub trait Command: DeserializeOwned + JsonSchema + Send {
     const SUMMARY: &str;
     /// The argument that the CLI takes without a flag.
     const POSITIONAL: Option<&str> = None;
-    /// Whether it changes anything.
-    const WRITES: bool = false;
+    const EFFECT: Effect = Effect::Reads;
     /// Set if the whole command is the user's, unless the configuration allows agents too.
     const POWER: Option<Power> = None;
     type Output: Serialize + JsonSchema;
+}
+
+/// The most that a command can do. Agents decide by this whether to ask their user first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    Reads,
+    /// It changes nothing, but sends thread text to a model's provider.
+    AsksModel,
+    /// It changes something in t3threads or T3, and nothing is lost by that.
+    Adds,
+    /// The same, and it contacts an address that the caller gives.
+    AddsMachine,
+    /// It can stop, replace or remove something in t3threads or T3.
+    Alters,
+    /// It sets an agent or a shell to work, which can do anything.
+    RunsCode,
+}
+
+impl Effect {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Reads | Self::AsksModel)
+    }
 }
 
 /// The engine implements this once for each command.
@@ -33,7 +54,7 @@ pub struct Definition {
     pub name: &'static str,
     pub summary: &'static str,
     pub positional: Option<&'static str>,
-    pub writes: bool,
+    pub effect: Effect,
     pub power: Option<Power>,
     pub input_schema: fn() -> Map<String, Value>,
     pub output_schema: fn() -> Map<String, Value>,
@@ -47,7 +68,7 @@ impl Definition {
             name: C::NAME,
             summary: C::SUMMARY,
             positional: C::POSITIONAL,
-            writes: C::WRITES,
+            effect: C::EFFECT,
             power: C::POWER,
             input_schema: input_schema::<C>,
             output_schema: || schema::<C::Output>(SchemaSettings::draft2020_12().for_serialize()),

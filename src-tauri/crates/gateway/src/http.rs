@@ -67,8 +67,8 @@ pub async fn answer(backend: Arc<impl Backend>, request: Request) -> Response {
         ));
     };
     let failure = |error| envelope(name, began, Err(error));
-    if method != Method::POST && (definition.writes || !reads) {
-        let allowed = if definition.writes { "POST" } else { "GET, HEAD, POST" };
+    if method != Method::POST && (definition.effect.writes() || !reads) {
+        let allowed = if definition.effect.writes() { "POST" } else { "GET, HEAD, POST" };
         let error = Error::new(Code::MethodNotAllowed, format!("`{name}` does not take {method}. Use POST."));
         return with_header(failure(error), header::ALLOW, allowed);
     }

@@ -19,7 +19,12 @@ use rmcp::{
     },
 };
 use serde_json::{Map, Value, value::RawValue};
-use t3threads_api::{Code, Error, Result, VERSION, command::Definition, commands, wire::Progress};
+use t3threads_api::{
+    Code, Error, Result, VERSION,
+    command::{Definition, Effect},
+    commands,
+    wire::Progress,
+};
 use tokio::sync::mpsc;
 
 use crate::{Backend, offer, paced::Paced};
@@ -56,9 +61,12 @@ fn tool(definition: &Definition, mut schema: Map<String, Value>) -> Tool {
     let more = schema.shift_remove("description");
     let description =
         format!("{}. {}", definition.summary, more.as_ref().and_then(Value::as_str).unwrap_or_default());
-    let writes = definition.writes;
-    let hints =
-        ToolAnnotations::new().read_only(!writes).destructive(writes).idempotent(!writes).open_world(writes);
+    let effect = definition.effect;
+    let hints = ToolAnnotations::new()
+        .read_only(!effect.writes())
+        .idempotent(!effect.writes())
+        .destructive(matches!(effect, Effect::Alters | Effect::RunsCode))
+        .open_world(matches!(effect, Effect::AsksModel | Effect::AddsMachine | Effect::RunsCode));
     Tool::new(definition.name, description.trim_end().to_owned(), schema)
         .with_raw_output_schema(Arc::new((definition.output_schema)()))
         .with_annotations(hints)

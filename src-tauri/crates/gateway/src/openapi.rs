@@ -53,7 +53,7 @@ fn route(definition: &Definition, mut schema: Map<String, Value>) -> (String, Va
             "responses": {"200": success, "default": {"$ref": "#/components/responses/Failure"}},
         })
     };
-    if !definition.writes {
+    if !definition.effect.writes() {
         let properties = schema["properties"].as_object().into_iter().flatten();
         let parameters = properties.map(|(name, property)| {
             let mut parameter = json!({"name": name, "in": "query", "required": is_required(&schema, name)});

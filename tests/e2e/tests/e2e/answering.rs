@@ -178,7 +178,7 @@ fn what_is_the_users_is_refused_to_agents_unless_the_configuration_allows_it() {
         let manage = tools.iter().find(|tool| tool["name"] == "manage").unwrap();
         assert_eq!(
             manage["annotations"],
-            json!({"readOnlyHint": false, "destructiveHint": true, "idempotentHint": false, "openWorldHint": true})
+            json!({"readOnlyHint": false, "destructiveHint": true, "idempotentHint": false, "openWorldHint": false})
         );
         (
             tools.iter().any(|tool| tool["name"] == "approve"),

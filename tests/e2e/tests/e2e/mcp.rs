@@ -120,3 +120,18 @@ fn what_a_model_reads_stays_small() {
     println!("{} tools, {total} bytes: {sizes:?}", sizes.len());
     assert!(total <= 24_000 && sizes.iter().all(|&size| size <= 4_000));
 }
+
+#[test]
+fn the_hints_tell_reading_from_adding_altering_and_running_code() {
+    let tools = Mcp::connect(&User::default()).request("tools/list", json!({}))["result"]["tools"].clone();
+    let hinted = |hint: &str, value: bool| {
+        let tools = tools.as_array().unwrap().iter().filter(|tool| tool["annotations"][hint] == value);
+        tools.map(|tool| tool["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(
+        hinted("readOnlyHint", false),
+        "project-add start send watch respond dismiss manage unqueue unwatch"
+    );
+    assert_eq!(hinted("destructiveHint", true), "start send respond manage unqueue unwatch");
+    assert_eq!(hinted("openWorldHint", true), "find summarize classify start send respond");
+}

@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 use super::Dispatched;
 use crate::{
     Time,
-    command::Command,
+    command::{Command, Effect},
     config::Power,
     error::MachineError,
     input::Text,
@@ -64,7 +64,7 @@ impl Command for Dismiss {
     const NAME: &str = "dismiss";
     const SUMMARY: &str = "Drop a thread from the inbox";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Adds;
     type Output = Dismissed;
 }
 
@@ -98,7 +98,7 @@ impl Command for Approve {
     const NAME: &str = "approve";
     const SUMMARY: &str = "Approve or decline what a thread wants to do";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::RunsCode;
     const POWER: Option<Power> = Some(Power::Approve);
     type Output = Dispatched;
 }
@@ -124,6 +124,6 @@ impl Command for Respond {
     const NAME: &str = "respond";
     const SUMMARY: &str = "Answer a thread's questions";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::RunsCode;
     type Output = Dispatched;
 }

@@ -4,7 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Time, command::Command, config::Power, error::MachineError, input::Text};
+use crate::{
+    Time,
+    command::{Command, Effect},
+    config::Power,
+    error::MachineError,
+    input::Text,
+};
 
 /// A link comes from T3's connection settings or `t3 auth pairing create`. It works once, for five
 /// minutes. Pairing a machine again renews its session.
@@ -23,7 +29,7 @@ pub struct AuthPair {
 impl Command for AuthPair {
     const NAME: &str = "auth-pair";
     const SUMMARY: &str = "Add a machine with a pairing link";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::AddsMachine;
     const POWER: Option<Power> = Some(Power::Machines);
     type Output = PairedMachine;
 }
@@ -117,7 +123,7 @@ impl Command for AuthRemove {
     const NAME: &str = "auth-remove";
     const SUMMARY: &str = "Forget a paired machine";
     const POSITIONAL: Option<&str> = Some("name");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Alters;
     const POWER: Option<Power> = Some(Power::Machines);
     type Output = PairedMachine;
 }
@@ -131,7 +137,7 @@ pub struct AuthUnlock {}
 impl Command for AuthUnlock {
     const NAME: &str = "auth-unlock";
     const SUMMARY: &str = "Unlock T3's saved sign-in for T3 Connect";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Adds;
     const POWER: Option<Power> = Some(Power::Machines);
     type Output = ConnectStatus;
 }

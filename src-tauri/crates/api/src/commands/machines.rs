@@ -8,7 +8,13 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::Context;
-use crate::{Time, command::Command, config::Power, error::MachineError, input::Text};
+use crate::{
+    Time,
+    command::{Command, Effect},
+    config::Power,
+    error::MachineError,
+    input::Text,
+};
 
 /// Each name works as `env` and before the colon in a thread reference. Waits for no other computer.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -79,7 +85,7 @@ impl Command for Exclude {
     const NAME: &str = "exclude";
     const SUMMARY: &str = "Leave a machine out of the local copy";
     const POSITIONAL: Option<&str> = Some("name");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Alters;
     const POWER: Option<Power> = Some(Power::Machines);
     type Output = Exclusions;
 }
@@ -96,7 +102,7 @@ impl Command for Include {
     const NAME: &str = "include";
     const SUMMARY: &str = "Take back a machine that was left out";
     const POSITIONAL: Option<&str> = Some("name");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Adds;
     const POWER: Option<Power> = Some(Power::Machines);
     type Output = Exclusions;
 }

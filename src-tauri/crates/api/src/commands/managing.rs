@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dispatched, ModelOption};
 use crate::{
-    command::Command,
+    command::{Command, Effect},
     config::Power,
     input::Text,
     model::{Mode, Permission},
@@ -58,7 +58,7 @@ impl Command for Manage {
     const NAME: &str = "manage";
     const SUMMARY: &str = "Interrupt, settle, snooze, pin, archive or change a thread";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Alters;
     type Output = Dispatched;
 }
 

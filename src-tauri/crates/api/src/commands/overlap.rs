@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::{Staleness, is_false};
 use crate::{
-    command::Command,
+    command::{Command, Effect},
     error::MachineError,
     input::{Count, Text},
 };
@@ -104,6 +104,7 @@ impl Command for Find {
     const NAME: &str = "find";
     const SUMMARY: &str = "Find the threads that relate to a description";
     const POSITIONAL: Option<&str> = Some("query");
+    const EFFECT: Effect = Effect::AsksModel;
     type Output = Findings;
 }
 
@@ -166,6 +167,7 @@ impl Command for Summarize {
     const NAME: &str = "summarize";
     const SUMMARY: &str = "Sum a thread up in a paragraph";
     const POSITIONAL: Option<&str> = Some("thread");
+    const EFFECT: Effect = Effect::AsksModel;
     type Output = Summary;
 }
 
@@ -220,6 +222,7 @@ pub struct Classify {
 impl Command for Classify {
     const NAME: &str = "classify";
     const SUMMARY: &str = "Ask Jev the same questions about each thread";
+    const EFFECT: Effect = Effect::AsksModel;
     type Output = Classes;
 }
 

@@ -4,7 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CompactProject, Context, FanOut};
-use crate::{command::Command, config::Power, input::Text};
+use crate::{
+    command::{Command, Effect},
+    config::Power,
+    input::Text,
+};
 
 /// A folder that is a project already is left as it is.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -21,7 +25,7 @@ pub struct ProjectAdd {
 impl Command for ProjectAdd {
     const NAME: &str = "project-add";
     const SUMMARY: &str = "Add a folder to T3 as a project";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Adds;
     type Output = ProjectChange;
 }
 
@@ -44,7 +48,7 @@ pub struct ProjectDelete {
 impl Command for ProjectDelete {
     const NAME: &str = "project-delete";
     const SUMMARY: &str = "Delete a project from T3";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Alters;
     const POWER: Option<Power> = Some(Power::Delete);
     type Output = ProjectChange;
 }

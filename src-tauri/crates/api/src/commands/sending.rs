@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use super::{Context, TurnStatus, is_false};
 use crate::{
     Time,
-    command::Command,
+    command::{Command, Effect},
     error::MachineError,
     input::{Count, Text},
     model::{Attention, Mode, Permission, Status},
@@ -81,7 +81,7 @@ pub struct Start {
 impl Command for Start {
     const NAME: &str = "start";
     const SUMMARY: &str = "Start a thread with a task";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::RunsCode;
     type Output = Dispatched;
 }
 
@@ -139,7 +139,7 @@ impl Command for Send {
     const NAME: &str = "send";
     const SUMMARY: &str = "Send a message to a thread";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::RunsCode;
     type Output = Dispatched;
 }
 
@@ -291,7 +291,7 @@ impl Command for Unqueue {
     const NAME: &str = "unqueue";
     const SUMMARY: &str = "Cancel a queued message";
     const POSITIONAL: Option<&str> = Some("id");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Alters;
     type Output = QueuedMessage;
 }
 

@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use super::{Context, is_false};
 use crate::{
     Error, Result, Time,
-    command::Command,
+    command::{Command, Effect},
     config::Power,
     input::{Count, Text},
 };
@@ -49,7 +49,7 @@ impl Command for TerminalCreate {
     const NAME: &str = "terminal-create";
     const SUMMARY: &str = "Open a terminal for a thread";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::RunsCode;
     const POWER: Option<Power> = Some(Power::Terminal);
     type Output = TerminalState;
 }
@@ -132,7 +132,7 @@ impl Command for TerminalWrite {
     const NAME: &str = "terminal-write";
     const SUMMARY: &str = "Type into a terminal";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::RunsCode;
     const POWER: Option<Power> = Some(Power::Terminal);
     type Output = TerminalReceipt;
 }
@@ -157,7 +157,7 @@ impl Command for TerminalResize {
     const NAME: &str = "terminal-resize";
     const SUMMARY: &str = "Set a terminal's size";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Adds;
     const POWER: Option<Power> = Some(Power::Terminal);
     type Output = TerminalReceipt;
 }
@@ -181,7 +181,7 @@ impl Command for TerminalDestroy {
     const NAME: &str = "terminal-destroy";
     const SUMMARY: &str = "Close a terminal and delete its history";
     const POSITIONAL: Option<&str> = Some("thread");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Alters;
     const POWER: Option<Power> = Some(Power::Terminal);
     type Output = TerminalReceipt;
 }

@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use super::is_false;
 use crate::{
     Time,
-    command::Command,
+    command::{Command, Effect},
     error::MachineError,
     input::{Amount, Chance, Count, Text},
     model::{Attention, Status},
@@ -58,7 +58,7 @@ fn half_a_minute() -> Count<5> {
 impl Command for Watch {
     const NAME: &str = "watch";
     const SUMMARY: &str = "Wake a thread when others finish, fail or change";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Adds;
     type Output = Watcher;
 }
 
@@ -163,7 +163,7 @@ impl Command for Unwatch {
     const NAME: &str = "unwatch";
     const SUMMARY: &str = "Cancel a watcher";
     const POSITIONAL: Option<&str> = Some("id");
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Alters;
     type Output = Watcher;
 }
 
