@@ -106,6 +106,8 @@ pub enum Code {
     TextMcpConfig,
     ModelResponse,
     ModelFailed,
+    /// The model is still at work, and its answer will be kept.
+    ModelTimeout,
     ConditionTooLarge,
     JevKeyRequired,
     JevFailed,

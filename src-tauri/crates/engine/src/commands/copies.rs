@@ -37,7 +37,8 @@ impl Call {
                 });
                 (waiting.len() < before).then_some(())
             };
-            if self.engine.changes.until(Instant::now() + DATA_DEADLINE, advanced).await.is_none() {
+            let deadline = self.deadline(None).min(Instant::now() + DATA_DEADLINE);
+            if self.engine.changes.until(deadline, advanced).await.is_none() {
                 return false;
             }
         }
@@ -81,8 +82,7 @@ impl Call {
 }
 
 pub fn too_slow() -> Error {
-    let message =
-        format!("T3 sent no thread for {} s. Try again; copying goes on meanwhile.", DATA_DEADLINE.as_secs());
+    let message = "T3 did not send the threads in time. Try again; copying goes on meanwhile.";
     Error::new(Code::HistoryIncomplete, message)
 }
 
