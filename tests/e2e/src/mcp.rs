@@ -57,10 +57,46 @@ impl Mcp {
         let answer = self.request("tools/call", json!({"name": name, "arguments": arguments}));
         let text = answer["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{answer}"));
         let json: Value = serde_json::from_str(text).unwrap();
+        // Codex and Claude Code cut off what is longer.
+        assert!(text.len() <= 11_900, "{name} gave {} bytes", text.len());
         if answer["result"]["isError"] == true {
+            assert!(text.len() <= 10_000, "{name} gave an error of {} bytes", text.len());
             return Err(json);
         }
         assert_eq!(answer["result"]["structuredContent"], json);
         Ok(json)
+    }
+
+    /// Follows `more` to the end, and puts together the result of which `first` is the first page.
+    pub fn rest(&mut self, first: &Value) -> Value {
+        let mut whole = first.clone();
+        let Some(notice) = whole.as_object_mut().unwrap().shift_remove("more") else { return whole };
+        // A list can be given from its end, so its entries get their places before anything is added.
+        for missing in notice["missing"].as_array().unwrap().iter().filter(|it| it["path"] == "/messages") {
+            let gaps = vec![Value::Null; missing["items"].as_u64().unwrap() as usize];
+            whole["messages"].as_array_mut().unwrap().splice(..0, gaps);
+        }
+        let mut next = notice["next"].clone();
+        while !next.is_null() {
+            let page = self.call("more", json!({"cursor": next})).unwrap();
+            for part in page["parts"].as_array().unwrap() {
+                match whole.pointer_mut(part["path"].as_str().unwrap()).unwrap() {
+                    Value::String(text) => {
+                        *text =
+                            [text.strip_suffix("[…cut]").unwrap(), part["text"].as_str().unwrap()].concat();
+                    }
+                    Value::Array(list) => {
+                        let (from, items) =
+                            (part["from"].as_u64().unwrap() as usize, part["items"].as_array().unwrap());
+                        list.resize(list.len().max(from + items.len()), Value::Null);
+                        list[from..from + items.len()].clone_from_slice(items);
+                    }
+                    other => panic!("{part} does not go on from {other}"),
+                }
+            }
+            whole["complete"] = page["complete"].clone();
+            next = page["next"].clone();
+        }
+        whole
     }
 }

@@ -11,6 +11,7 @@ pub mod error;
 pub mod input;
 pub mod login;
 pub mod model;
+pub mod more;
 pub mod paths;
 pub mod prompt;
 pub mod request;

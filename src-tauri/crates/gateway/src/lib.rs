@@ -8,6 +8,7 @@ mod mcp;
 mod offer;
 mod openapi;
 mod paced;
+mod paging;
 mod reply;
 
 pub use guard::serve_port;

@@ -1,4 +1,4 @@
-//! The MCP server, for every transport. It holds no state, so it outlives any engine.
+//! The MCP server, for every transport. It holds none of the engine's state, so it outlives any engine.
 
 use std::sync::Arc;
 
@@ -18,16 +18,18 @@ use rmcp::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
 };
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value};
 use t3threads_api::{
     Code, Error, Result, VERSION,
     command::{Definition, Effect},
-    commands,
+    commands, input,
+    more::{MORE, More},
+    text,
     wire::Progress,
 };
 use tokio::sync::mpsc;
 
-use crate::{Backend, offer, paced::Paced};
+use crate::{Backend, offer, paced::Paced, paging};
 
 const INSTRUCTIONS: &str = include_str!("mcp-instructions.txt");
 
@@ -67,8 +69,12 @@ fn tool(definition: &Definition, mut schema: Map<String, Value>) -> Tool {
         .idempotent(!effect.writes())
         .destructive(matches!(effect, Effect::Alters | Effect::RunsCode))
         .open_world(matches!(effect, Effect::AsksModel | Effect::AddsMachine | Effect::RunsCode));
+    let mut output = (definition.output_schema)();
+    if definition.name != MORE.name {
+        output = paging::extend_schema(output);
+    }
     Tool::new(definition.name, description.trim_end().to_owned(), schema)
-        .with_raw_output_schema(Arc::new((definition.output_schema)()))
+        .with_raw_output_schema(Arc::new(output))
         .with_annotations(hints)
 }
 
@@ -84,7 +90,9 @@ impl<B: Backend> ServerHandler for Server<B> {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = offer::commands(&*self.0).map(|(definition, schema)| tool(definition, schema));
+        let tools = offer::commands(&*self.0)
+            .chain([(&MORE, (MORE.input_schema)())])
+            .map(|(definition, schema)| tool(definition, schema));
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
@@ -93,10 +101,11 @@ impl<B: Backend> ServerHandler for Server<B> {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(definition) = commands::find(&request.name) else {
+        let Some(definition) = commands::find(&request.name).or((request.name == MORE.name).then_some(&MORE))
+        else {
             let data = serde_json::json!({"code": Code::CommandNotFound});
             return Err(ErrorData::invalid_params(
-                format!("There is no tool {:?}.", request.name),
+                format!("There is no tool {:?}.", text::one_line(&request.name, 100)),
                 Some(data),
             ));
         };
@@ -108,14 +117,16 @@ impl<B: Backend> ServerHandler for Server<B> {
             .unwrap_or_else(|| Err(Error::new(Code::Cancelled, "The call was cancelled.")))
         {
             Ok(json) => {
-                let structured = serde_json::from_str(json.get()).ok();
-                let mut result = CallToolResult::success(vec![ContentBlock::text(Box::<str>::from(json))]);
+                let structured = serde_json::from_str(&json).ok();
+                let mut result = CallToolResult::success(vec![ContentBlock::text(json)]);
                 result.structured_content = structured;
                 result
             }
             // Clients check structured content against the output schema, so an error is only text.
             Err(error) => {
-                CallToolResult::error(vec![ContentBlock::text(serde_json::json!(error).to_string())])
+                let json = paging::fit("", serde_json::json!(error).to_string(), paging::ERROR_LIMIT).await;
+                let json = json.unwrap_or_else(|error| serde_json::json!(error).to_string());
+                CallToolResult::error(vec![ContentBlock::text(json)])
             }
         };
         Ok(result.into())
@@ -128,7 +139,10 @@ impl<B: Backend> Server<B> {
         definition: &Definition,
         arguments: Map<String, Value>,
         context: &RequestContext<RoleServer>,
-    ) -> Result<Box<RawValue>> {
+    ) -> Result<String> {
+        if definition.name == MORE.name {
+            return paging::page(&input::parse::<More>(arguments)?.cursor);
+        }
         (definition.check)(arguments.clone())?;
         let (sender, mut reports) = mpsc::channel::<Progress>(1);
         let call = self.0.call(definition.name, arguments, move |progress| drop(sender.try_send(progress)));
@@ -143,6 +157,7 @@ impl<B: Backend> Server<B> {
                 let _ = context.peer.notify_progress(notice).await;
             }
         };
-        tokio::join!(call, notify).0
+        let json = Box::<str>::from(tokio::join!(call, notify).0?);
+        paging::fit(definition.name, json.into(), paging::RESULT_LIMIT).await
     }
 }

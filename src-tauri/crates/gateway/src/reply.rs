@@ -82,6 +82,7 @@ fn status(error: &Error) -> StatusCode {
         | AutoBalanceUnavailable
         | EngineUnavailable
         | EngineOutdated => StatusCode::SERVICE_UNAVAILABLE,
+        ModelTimeout => StatusCode::GATEWAY_TIMEOUT,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use t3_sim::Protocol;
-use t3threads_e2e::{Mcp, User, eventually};
+use t3_sim::{NewTurn, Protocol};
+use t3threads_e2e::{Mcp, User, eventually, model::StandIn};
 
-use crate::{Scene, assert_mentions, each};
+use crate::{Scene, assert_mentions, column, each};
 
 #[test]
 fn every_tool_gives_what_the_cli_gives_and_fits_its_schema() {
@@ -43,6 +43,112 @@ fn every_tool_gives_what_the_cli_gives_and_fits_its_schema() {
             .unwrap_or_else(|error| panic!("{name}: {error}"));
         assert!(by_cli.is_none_or(|arguments| user.run(&arguments) == result), "{name}");
     }
+}
+
+#[test]
+fn a_long_result_is_cut_to_fit_and_its_pages_add_up_to_what_the_cli_gives() {
+    let scene = Scene::new(Protocol::Two);
+    let Scene { user, t3, .. } = &scene;
+    let others: Vec<_> =
+        (0..100).map(|number| scene.thread(&format!("work {number} {}", "é".repeat(60)))).collect();
+    let thread = scene.thread("long");
+    (0..30).for_each(|turn| {
+        t3.add_turn(&thread, &format!("step {turn}"), &"a \"quoted\" line\n".repeat(turn * 20))
+    });
+    let reply = format!("The newest reply. {}", "🦓\\\u{1} ".repeat(20_000));
+    let files = (0..400).map(|number| format!("src/module_{number}.rs")).collect();
+    t3.add_turn_with(
+        &thread,
+        NewTurn { user: "last".into(), assistant: vec![reply.clone()], files, ..NewTurn::default() },
+    );
+
+    let mut mcp = Mcp::connect(user);
+    let tools = mcp.request("tools/list", json!({}))["result"]["tools"].clone();
+    let validate = |name: &str, result: &Value| {
+        let tool = tools.as_array().unwrap().iter().find(|tool| tool["name"] == name).unwrap();
+        jsonschema::validate(&tool["outputSchema"], result).unwrap_or_else(|error| panic!("{name}: {error}"));
+    };
+    let waiting = [vec!["wait"], others.iter().map(String::as_str).collect()].concat();
+    for (arguments, by_cli) in [
+        (json!({"query": "work", "limit": 500}), vec!["search", "work", "--limit=500"]),
+        (json!({}), vec!["overview"]),
+        (json!({"details": true}), vec!["list", "--details"]),
+        (json!({"thread": thread}), vec!["show", &thread]),
+        (json!({"thread": thread}), vec!["read", &thread]),
+        (
+            json!({"thread": thread, "all": true, "details": true}),
+            vec!["read", &thread, "--all", "--details"],
+        ),
+        (json!({"threads": others}), waiting),
+        (json!({"threads": [thread]}), vec!["wait", &thread]),
+    ] {
+        let (name, mut expected) = (by_cli[0], user.run(&by_cli));
+        let first = mcp.call(name, arguments).unwrap();
+        assert_eq!(first["complete"], false, "{name}");
+        validate(name, &first);
+        validate("more", &mcp.call("more", json!({"cursor": first["more"]["next"]})).unwrap());
+        assert_eq!(first.to_string().contains("The newest reply."), by_cli.contains(&&*thread), "{name}");
+        expected.as_object_mut().unwrap().entry("complete").or_insert(true.into());
+        expected.pointer_mut("/results/0/complete").into_iter().for_each(|own| *own = false.into());
+        assert!(mcp.rest(&first) == expected, "{name}");
+    }
+
+    // The pages are those of the first answer, whatever has happened since.
+    let first = mcp.call("show", json!({"thread": thread})).unwrap();
+    t3.add_turn(&thread, "again", "short");
+    user.kill_engine();
+    let missing =
+        first["more"]["missing"].as_array().unwrap().iter().find(|it| it["path"] == "/reply").unwrap();
+    let page = mcp.call("more", json!({"cursor": missing["cursor"]})).unwrap();
+    assert_eq!(page["parts"].as_array().unwrap().last().unwrap()["path"], "/reply");
+    assert!(mcp.rest(&first)["reply"] == reply);
+    let unknown = Mcp::connect(user).call("more", json!({"cursor": first["more"]["next"]})).unwrap_err();
+    assert_mentions(&unknown.to_string(), &["INVALID_ARGUMENT", "no longer kept"]);
+}
+
+#[test]
+fn a_long_reply_or_error_is_paged_without_sending_anything_again() {
+    let scene = Scene::new(Protocol::Two);
+    let (mut mcp, thread) = (Mcp::connect(&scene.user), scene.thread("work"));
+    let arguments = json!({"thread": thread, "externalCaller": "bot", "prompt": "HOLD", "wait": true});
+    let id = mcp.send("tools/call", json!({"name": "send", "arguments": arguments}));
+    scene.receives(&thread, 1);
+    let reply = "long ".repeat(10_000);
+    scene.t3.finish(&thread, &reply);
+    let first =
+        mcp.lines.until(|frame| frame["id"] == id).pop().unwrap()["result"]["structuredContent"].take();
+    assert!(first["complete"] == false && mcp.rest(&first)["reply"] == reply);
+    scene.receives(&thread, 1);
+
+    let name = "🦓".repeat(9_000);
+    let error = mcp.call("list", json!({"project": name})).unwrap_err();
+    let message = scene.user.fail(&["list", "--project", &name], "PROJECT_NOT_FOUND");
+    assert!(error["more"].is_object() && mcp.rest(&error)["message"] == message, "{error}");
+}
+
+#[test]
+fn a_slow_model_gives_a_partial_result_in_time_and_the_rest_on_a_repeat() {
+    let scene = Scene::new(Protocol::Two);
+    let model = StandIn::install(&scene.user, &scene.t3, "codex");
+    let mut mcp = Mcp::connect(&scene.user);
+    scene.thread("old webhooks");
+    mcp.call("find", json!({"query": "webhooks"})).unwrap();
+    let thread = scene.thread("new webhooks");
+    scene.reaches(&thread, "completed/done");
+
+    model.set("hold", "");
+    let partial = mcp.call("find", json!({"query": "webhooks", "timeoutSeconds": 1})).unwrap();
+    assert_eq!(column(&partial["matches"], "title"), ["old webhooks"]);
+    assert!(partial["complete"] == false && partial["errors"][0]["code"] == "MODEL_TIMEOUT", "{partial}");
+    let late = mcp.call("summarize", json!({"thread": thread, "timeoutSeconds": 1})).unwrap_err();
+    assert_eq!(late["code"], "MODEL_TIMEOUT");
+    eventually("both questions are with the model", || model.calls().len() == 3);
+
+    model.unset("hold");
+    let whole = mcp.call("find", json!({"query": "webhooks"})).unwrap();
+    assert!(whole["complete"] == true && whole["cachedThreads"] == 2, "{whole}");
+    assert_eq!(mcp.call("summarize", json!({"thread": thread})).unwrap()["cached"], true);
+    assert_eq!(model.calls().len(), 3);
 }
 
 #[test]

@@ -98,6 +98,8 @@ pub struct Find {
     pub include_settled: bool,
     /// The T3 on this computer whose text model to use. Default: local.
     pub model_env: Option<Text>,
+    /// The longest to wait for the model. Over MCP, 50 at most.
+    pub timeout_seconds: Option<Count>,
 }
 
 impl Command for Find {
@@ -161,6 +163,8 @@ pub struct Summarize {
     pub turns: Count,
     /// The T3 on this computer whose text model to use. Default: local.
     pub model_env: Option<Text>,
+    /// The longest to wait for the model. Over MCP, 50 at most.
+    pub timeout_seconds: Option<Count>,
 }
 
 impl Command for Summarize {
@@ -217,6 +221,8 @@ pub struct Classify {
     /// Include settled threads.
     #[serde(default)]
     pub include_settled: bool,
+    /// The longest to wait for the model. Over MCP, 50 at most.
+    pub timeout_seconds: Option<Count>,
 }
 
 impl Command for Classify {

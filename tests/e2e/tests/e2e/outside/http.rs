@@ -159,7 +159,7 @@ fn openapi_describes_every_tool_and_fits_the_answers() {
     let routes = description["paths"].as_object().unwrap();
     let names: Vec<_> = routes.keys().map(|path| path.split('/').nth(1).unwrap()).collect();
     assert_eq!(
-        names,
+        [names, vec!["more"]].concat(),
         column(&Mcp::connect(user).request("tools/list", json!({}))["result"]["tools"], "name")
     );
     assert!(routes["/send/{thread}"]["get"].is_null());

@@ -1,6 +1,6 @@
 //! `find`.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use serde::Deserialize;
 use t3threads_api::{
@@ -88,7 +88,7 @@ impl Call {
             Some(writer) => {
                 check_count(ranked.len())?;
                 let subjects: Vec<_> = ranked.into_iter().map(|(_, subject)| subject).collect();
-                self.rate(&writer, &input, &subjects, &mut found).await.map_err(or_no_model)?;
+                self.rate(Arc::new(writer), &input, &subjects, &mut found).await.map_err(or_no_model)?;
             }
             None => {
                 found.matches = ranked.iter().map(|(rank, subject)| lead(subject, rank.reason())).collect()
@@ -102,15 +102,15 @@ impl Call {
     /// Has the model rate the subjects, which come likeliest first.
     async fn rate(
         &self,
-        writer: &Writer,
+        writer: Arc<Writer>,
         input: &Find,
         subjects: &[Subject],
         found: &mut Findings,
     ) -> Result<()> {
         let (engine, query) = (&*self.engine, &*input.query);
-        let cards = &card::cards(engine, subjects, input.turns.0, ROOM).await?;
+        let cards = Arc::new(card::cards(engine, subjects, input.turns.0, ROOM).await?);
         let mut questions = Vec::new();
-        for (subject, card) in subjects.iter().zip(cards) {
+        for (subject, card) in subjects.iter().zip(cards.iter()) {
             questions.push(Question::new((&writer.identity, tasks::RELATE, query, card), vec![subject.key]));
         }
         let (mut answers, mut open) = (Vec::new(), Vec::new());
@@ -123,17 +123,21 @@ impl Call {
         let mut jobs = Vec::new();
         for batch in open.chunks(BATCH) {
             let questions: Vec<_> = batch.iter().map(|&index| questions[index].clone()).collect();
-            let ask = move |open: Vec<usize>| {
-                tasks::relate(writer, query, open.iter().map(|&at| &cards[batch[at]]).collect())
-            };
+            let (engine, writer, cards) = (self.engine.clone(), writer.clone(), cards.clone());
+            let (batch, query) = (batch.to_vec(), query.to_owned());
             jobs.push((batch.len(), async move {
-                Ok((batch, cache::answer_all(engine, &questions, ask).await?))
+                let ask = |open: Vec<usize>| {
+                    tasks::relate(&writer, &query, open.iter().map(|&at| &cards[batch[at]]).collect())
+                };
+                let rated = cache::answer_all(&engine, &questions, ask).await?;
+                Ok((batch, rated))
             }));
         }
-        let (batches, failure) = self.in_parallel("Asking the model about threads", jobs).await;
+        let (batches, failure) =
+            self.in_parallel("Asking the model about threads", jobs, input.timeout_seconds).await;
         for (batch, rated) in batches {
             found.model_calls += usize::from(rated.iter().any(|answer| !answer.cached));
-            answers.extend(batch.iter().copied().zip(rated));
+            answers.extend(batch.into_iter().zip(rated));
         }
         found.errors.extend(shortfall(failure, answers.len(), subjects.len(), &writer.machine)?);
         found.cached_threads = answers.iter().filter(|(_, answer)| answer.cached).count();

@@ -7,8 +7,13 @@ mod find;
 mod summarize;
 
 pub use conflicts::working_in;
-use futures_util::{StreamExt, stream};
-use t3threads_api::{Code, Error, Result, config::ALL, error::MachineError, input::Text};
+use t3threads_api::{
+    Code, Error, Result,
+    config::ALL,
+    error::MachineError,
+    input::{Count, Text},
+};
+use tokio::{task::JoinSet, time::timeout_at};
 
 use super::{Call, Scope, too_slow};
 use crate::{
@@ -84,22 +89,34 @@ impl Call {
 
     /// Starts the jobs in order, several at a time. Each comes with how many threads it reads. Gives the
     /// outcomes of those that worked, and the first failure. A model that fails every time is given up on.
-    async fn in_parallel<T>(
+    ///
+    /// Jobs that are under way when the time runs out go on, so that a repeat finds their answers in the
+    /// cache. Otherwise a model that is slower than the limit could never answer. A caller that leaves
+    /// ends them.
+    async fn in_parallel<T: Send + 'static>(
         &self,
         message: &str,
-        jobs: Vec<(usize, impl Future<Output = Result<T>>)>,
+        jobs: Vec<(usize, impl Future<Output = Result<T>> + Send + 'static)>,
+        timeout: Option<Count>,
     ) -> (Vec<T>, Option<Error>) {
+        let deadline = self.deadline(timeout.map(|seconds| Count(seconds.0)));
         let total = jobs.iter().map(|(threads, _)| threads).sum();
-        let jobs: Vec<_> =
-            jobs.into_iter().map(|(threads, job)| async move { (threads, job.await) }).collect();
-        let mut running = stream::iter(jobs).buffer_unordered(AT_ONCE);
+        let (mut waiting, mut running) = (jobs.into_iter(), JoinSet::new());
         let (mut outcomes, mut failure, mut done, mut failures_in_a_row) = (Vec::new(), None, 0, 0);
-        self.report(message, 0, Some(total));
-        while failures_in_a_row < AT_ONCE
-            && let Some((threads, outcome)) = running.next().await
-        {
-            done += threads;
+        while failures_in_a_row < AT_ONCE {
             self.report(message, done, Some(total));
+            for (threads, job) in waiting.by_ref().take(AT_ONCE - running.len()) {
+                running.spawn(async move { (threads, job.await) });
+            }
+            let (threads, outcome) = match timeout_at(deadline, running.join_next()).await {
+                Ok(Some(joined)) => joined.unwrap_or_else(|error| (0, Err(Error::internal(error)))),
+                Ok(None) => break,
+                Err(_) => {
+                    running.detach_all();
+                    return (outcomes, failure.or_else(|| Some(out_of_time())));
+                }
+            };
+            done += threads;
             failures_in_a_row = if outcome.is_ok() { 0 } else { failures_in_a_row + 1 };
             match outcome {
                 Ok(outcome) => outcomes.push(outcome),
@@ -108,6 +125,12 @@ impl Call {
         }
         (outcomes, failure)
     }
+}
+
+fn out_of_time() -> Error {
+    let message =
+        "The time ran out while the model was at work. Make the same call again: its answers are kept.";
+    Error::new(Code::ModelTimeout, message)
 }
 
 fn check_count(threads: usize) -> Result<()> {

@@ -33,22 +33,27 @@ impl Handle<Summarize> for Call {
         let card =
             card::cards(&self.engine, std::slice::from_ref(&subject), input.turns.0, ROOM).await?.remove(0);
         let question = Question::new((&writer.identity, tasks::SUMMARIZE, &card), vec![subject.key]);
-        let mut usage = None;
-        let ask = async {
-            self.report("Asking the model", 0, None);
-            let (gist, used) = tasks::summarize(&writer, &card).await?;
-            usage = used;
-            Ok(gist)
+        let engine = self.engine.clone();
+        let job = async move {
+            let mut usage = None;
+            let ask = async {
+                let (gist, used) = tasks::summarize(&writer, &card).await?;
+                usage = used;
+                Ok(gist)
+            };
+            let answer = cache::answer(&engine, question, ask).await?;
+            Ok(Summary {
+                reference: subject.reference(),
+                gist: Gist::deserialize(answer.value).map_err(Error::internal)?,
+                coverage: card.coverage,
+                cached: answer.cached,
+                model: writer.identity,
+                usage,
+                staleness,
+            })
         };
-        let answer = cache::answer(&self.engine, question, ask).await?;
-        Ok(Summary {
-            reference: subject.reference(),
-            gist: Gist::deserialize(answer.value).map_err(Error::internal)?,
-            coverage: card.coverage,
-            cached: answer.cached,
-            model: writer.identity,
-            usage,
-            staleness,
-        })
+        let (mut summaries, failure) =
+            self.in_parallel("Asking the model", vec![(1, job)], input.timeout_seconds).await;
+        summaries.pop().ok_or_else(|| failure.unwrap_or_else(|| Error::internal("the summary is missing")))
     }
 }
