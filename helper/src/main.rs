@@ -3,6 +3,7 @@
 mod args;
 mod attach;
 mod completion;
+mod confirm;
 mod examples;
 mod exit;
 mod launch;
@@ -145,6 +146,7 @@ async fn call(
     name: &str,
     mut arguments: Map<String, Value>,
 ) -> Result<Box<RawValue>> {
+    confirm::name_request(remote, name, &mut arguments).await?;
     loop {
         let mut bar = ProgressBar::default();
         let outcome = remote
@@ -158,7 +160,7 @@ async fn call(
                     && let Some(Value::String(what)) = error.details.get("what")
                     && let Some(Value::Object(exact)) = error.details.get("arguments") =>
             {
-                if !agrees(&format!("Delete {} for good?", text::one_line(what, 300))) {
+                if !confirm::agrees(&format!("Delete {} for good?", text::one_line(what, 300))) {
                     return Err(Error::new(Code::Cancelled, "Nothing was deleted."));
                 }
                 // The very thing that was shown, whatever its name or prefix fits by now.
@@ -167,11 +169,4 @@ async fn call(
             outcome => return outcome,
         }
     }
-}
-
-/// Asks the person at the terminal.
-fn agrees(question: &str) -> bool {
-    eprint!("{question} [y/N] ");
-    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-    matches!(&*answer.trim().to_lowercase(), "y" | "yes")
 }

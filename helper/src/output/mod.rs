@@ -18,7 +18,15 @@ use indicatif::ProgressStyle;
 use serde_json::{Value, json, value::RawValue};
 use t3threads_api::{Error, Result, text, wire::Progress};
 
-pub use self::{filter::Filter, human::terminals::state as terminal_state, tokens::Window};
+pub use self::{
+    filter::Filter,
+    human::{
+        history::heading,
+        parts::{request, section},
+        terminals::state as terminal_state,
+    },
+    tokens::Window,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {

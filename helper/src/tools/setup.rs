@@ -151,7 +151,7 @@ fn confirm(planned: &Report, caller: &Caller) -> Result<()> {
         let message = "Nothing was changed, as nobody is here to ask. Read the changes with --dry-run, then pass --yes.";
         return Err(Error::new(Code::ConfirmationRequired, message).with("changes", &planned.changes));
     }
-    let agreed = crate::agrees(&format!("{}\n\nMake these changes?", listing(planned).join("\n")));
+    let agreed = crate::confirm::agrees(&format!("{}\n\nMake these changes?", listing(planned).join("\n")));
     agreed.then_some(()).ok_or_else(|| Error::new(Code::Cancelled, "Nothing was changed."))
 }
 

@@ -6,7 +6,7 @@ use t3threads_api::{
     text,
 };
 
-use super::parts::{ago, line, quoted, request, short, stale, state, warnings};
+use super::parts::{ago, line, quoted, request, section, short, stale, state, warnings};
 
 pub fn search(found: FanOut<Matches>) -> Option<Vec<String>> {
     let (mut lines, mut previous, mut cut) = (Vec::new(), None, false);
@@ -56,7 +56,7 @@ fn highlight(excerpt: &str, query: &str) -> String {
     console::truncate_str(&shown, room.max(60), "…").into_owned()
 }
 
-fn heading(thread: &CompactThread) -> String {
+pub fn heading(thread: &CompactThread) -> String {
     let (state, colour) = state(thread.status, thread.attention);
     format!(
         "{}  {}\n{}",
@@ -124,6 +124,6 @@ pub fn standing(found: Standing) -> Option<Vec<String>> {
         .filter(|(_, body)| !body.is_empty())
         .map(|(title, body)| (title.to_owned(), body));
     let sections = found.request.iter().chain(&found.other_requests).map(request).chain(sections);
-    lines.extend(sections.map(|(title, body)| format!("\n{}\n{}", style(title).bold(), quoted(&body))));
+    lines.extend(sections.map(|(title, body)| section(&title, &body)));
     Some(lines.into_iter().chain(stale(&found.staleness)).collect())
 }

@@ -1,10 +1,10 @@
 //! Results as a person at a terminal reads them.
 
 mod access;
-mod history;
+pub mod history;
 mod lists;
 mod overlap;
-mod parts;
+pub mod parts;
 pub mod terminals;
 mod work;
 

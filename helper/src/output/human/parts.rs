@@ -66,6 +66,10 @@ pub fn quoted(text: &str) -> String {
     inert(text).trim_end().lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }
 
+pub fn section(title: &str, body: &str) -> String {
+    format!("\n{}\n{}", style(title).bold(), quoted(body))
+}
+
 pub fn request(request: &Request) -> (String, String) {
     let questions = request.questions.iter().map(|question| {
         let options: Vec<_> = question.options.iter().map(|option| &*option.label).collect();

@@ -1,9 +1,9 @@
 //! Flags, formats and what reaches a terminal.
 
-use std::process::Command;
+use std::{io::Write, process::Command};
 
 use t3_sim::Protocol;
-use t3threads_e2e::{User, binary};
+use t3threads_e2e::{Lines, User, binary, eventually};
 
 use crate::{Scene, assert_mentions};
 
@@ -28,6 +28,65 @@ pub fn terminal_command(user: &User, line: &str) -> Command {
 pub fn on_terminal(user: &User, arguments: &str) -> String {
     let line = format!("{} {arguments}", binary("t3threads").display());
     String::from_utf8(terminal_command(user, &line).output().unwrap().stdout).unwrap()
+}
+
+/// Runs a command on a terminal until it shows `awaited`, does something else, and then types an answer.
+/// Gives the command's exit status.
+fn answer_on_terminal(
+    user: &User,
+    arguments: &str,
+    awaited: &str,
+    meanwhile: impl FnOnce(),
+    typed: &str,
+) -> String {
+    let line = format!("{} {arguments}; echo exit=$?", binary("t3threads").display());
+    let mut terminal = Lines::spawn(&mut terminal_command(user, &line));
+    while !terminal.text().contains(awaited) {}
+    meanwhile();
+    writeln!(terminal.child.stdin.as_mut().unwrap(), "{typed}").unwrap();
+    loop {
+        if let Some((_, status)) = terminal.text().split_once("exit=") {
+            return status.trim().into();
+        }
+    }
+}
+
+#[test]
+fn a_person_is_shown_the_request_and_answers_only_that_one() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, .. } = &scene;
+        let thread = scene.thread("work");
+        let approve = format!("approve {thread}");
+        t3.send(&thread, "APPROVAL `make first`");
+        scene.reaches(&thread, "running/approval");
+        assert_eq!(answer_on_terminal(user, &approve, "make first", || (), "n"), "1");
+
+        let replace_request = || {
+            user.run(&["approve", &thread, "--decision", "decline"]);
+            user.run(&["wait", &thread]);
+            t3.send(&thread, "APPROVAL `make second`");
+            scene.reaches(&thread, "running/approval");
+        };
+        assert_eq!(answer_on_terminal(user, &approve, "make first", replace_request, "y"), "1");
+        assert_eq!(user.run(&["show", &thread])["request"]["detail"], "make second");
+        assert_eq!(answer_on_terminal(user, &approve, "make second", || (), "y"), "0");
+        assert_eq!(scene.reaches(&thread, "completed/done")["reply"], "Decision was accept.");
+        assert_mentions(&on_terminal(user, &approve), &["REQUEST_NOT_FOUND", "no open request"]);
+
+        t3.send(&thread, "QUESTION");
+        scene.reaches(&thread, "running/input");
+        let respond = format!("respond {thread} --answer postgres");
+        assert_eq!(answer_on_terminal(user, &respond, "Which database?", || (), "y"), "0");
+        assert_mentions(scene.reaches(&thread, "completed/done")["reply"].as_str().unwrap(), &["Postgres"]);
+
+        let planner = scene.planning_thread();
+        t3.send(&planner, "PLAN");
+        scene.reaches(&planner, "completed/plan");
+        assert_eq!(answer_on_terminal(user, &format!("approve {planner}"), "Backfill it", || (), "y"), "0");
+        eventually("the plan is carried out", || {
+            t3.messages(&planner).iter().any(|(_, text)| text.starts_with("Implement this plan"))
+        });
+    }
 }
 
 #[test]
