@@ -13,6 +13,10 @@ const BUILT_IN: [&str; 5] = ["codex", "claudeAgent", "cursor", "grok", "opencode
 pub struct Instance {
     pub driver: String,
     pub enabled: bool,
+    /// The provider's program, if the user named one.
+    pub program: Option<String>,
+    /// T3 installs the program by itself.
+    pub is_managed: bool,
     /// The home that T3 gives the provider, as the user typed it.
     pub home: Option<String>,
     /// What T3 adds to the provider's environment. Sensitive values are not in the file.
@@ -33,7 +37,10 @@ pub fn in_home(home: &Path) -> Result<Vec<Instance>> {
         Err(error) => return Err(unreadable(&error.to_string())),
     };
     let mut all = stored["providerInstances"].as_object().cloned().unwrap_or_default();
-    for driver in BUILT_IN {
+    // T3's other providers are off until the user turns them on.
+    let listed = stored["providers"].as_object().into_iter().flatten();
+    let turned_on = listed.filter(|(_, config)| config.flag("enabled")).map(|(driver, _)| driver.as_str());
+    for driver in BUILT_IN.into_iter().chain(turned_on) {
         all.entry(driver).or_insert_with(|| json!({"driver": driver, "config": stored["providers"][driver]}));
     }
     let settings = Settings(json!({"providerInstances": all}));
@@ -49,6 +56,8 @@ fn read(instance: &Value, enabled: bool) -> Instance {
     Instance {
         driver: text(instance, "driver").unwrap_or_default(),
         enabled,
+        program: text(config, "binaryPath"),
+        is_managed: config["setupMode"] == "managed",
         home: text(config, "homePath").or(shared),
         variables: variables.filter_map(|entry| text(entry, "name").zip(text(entry, "value"))).collect(),
     }
