@@ -7,7 +7,7 @@ use serde_json::json;
 use t3threads_agents::{AGENTS, Agent, Plan, Wish, server_command};
 use t3threads_api::{
     Code, Error, Result,
-    agents::{Part, Report, SKILL, skill_description},
+    agents::{Edit, Part, Report, SKILL, skill_description},
     caller::{Caller, Kind},
     commands::{Check, Verdict},
     paths::StateDir,
@@ -17,7 +17,7 @@ use t3threads_api::{
 use super::{flag, print};
 use crate::{output::Printer, remote::Remote};
 
-const NO_AGENT: &str = "Found no agent that T3 runs. Open T3 Code once with Codex or Claude Code installed, or name one with --agent.";
+const NO_AGENT: &str = "Found no agent to set up. Install Codex or Claude Code, or name one with --agent.";
 
 #[derive(Serialize, Deserialize)]
 pub struct Health {
@@ -42,7 +42,8 @@ pub fn commands() -> [Command; 3] {
         "setup",
         "Give your agents the MCP server, the skill and a note that points to them",
         "Examples:\n  t3threads setup\n  t3threads setup --dry-run\n  t3threads setup --remove --yes",
-    );
+    )
+    .arg(flag("no-permissions", "Do not let Claude Code call the reading tools without asking"));
     let command = Arg::new("command").long("command").short('c').value_name("COMMAND");
     let mcp_add = changing(
         "add",
@@ -93,11 +94,16 @@ pub async fn run(name: &str, flags: &ArgMatches, remote: &Remote, printer: &Prin
             return print(printer, &json!({"skills": [skill]}));
         }
         Some((_, flags)) => (vec![if name == "mcp" { Part::Server } else { Part::Skill }], flags),
-        None => (Part::ALL.into(), flags),
+        None => {
+            let is_wanted = |part: &Part| *part != Part::Permissions || !flags.get_flag("no-permissions");
+            (Part::ALL.into_iter().filter(is_wanted).collect(), flags)
+        }
     };
     let plan = Plan::make(&caller, wish(parts, flags, &caller, remote)?)?;
     if plan.report.homes.is_empty() && plan.report.problems.is_empty() && !flags.get_flag("remove") {
-        return Err(Error::new(Code::SetupFailed, NO_AGENT));
+        let reasons = plan.report.skipped.iter().map(String::as_str);
+        let message: Vec<_> = [NO_AGENT].into_iter().chain(reasons).collect();
+        return Err(Error::new(Code::SetupFailed, message.join(" ")));
     }
     if flags.get_flag("dry-run") {
         return print(printer, &plan.report);
@@ -110,7 +116,9 @@ pub async fn run(name: &str, flags: &ArgMatches, remote: &Remote, printer: &Prin
         return print(printer, &report);
     }
     let message = format!("{} Other files changed: {}.", report.problems.join(" "), report.changes.len());
-    Err(Error::new(Code::SetupFailed, message).with("changes", report.changes))
+    Err(Error::new(Code::SetupFailed, message)
+        .with("changes", report.changes)
+        .with("skipped", report.skipped))
 }
 
 fn wish(parts: Vec<Part>, flags: &ArgMatches, caller: &Caller, remote: &Remote) -> Result<Wish> {
@@ -171,7 +179,10 @@ fn listing(report: &Report) -> Vec<String> {
     let mut lines = Vec::new();
     for (place, change) in report.changes.iter().enumerate() {
         let what = format!("{} the {}", change.action, change.part);
-        lines.push(format!("{:17}  {}", style(what).bold(), inert(&change.file)));
+        lines.push(format!("{:22}  {}", style(what).bold(), inert(&change.file)));
+        if change.part == Part::Permissions && change.action != Edit::Remove && !report.applied {
+            lines.push("    Claude Code may then call these reading tools without asking. --no-permissions leaves this out.".into());
+        }
         // Each home gets the same note, which is shown once.
         let is_repeat = change.part == Part::Note
             && report.changes[..place].iter().any(|other| other.diff == change.diff);
@@ -181,6 +192,12 @@ fn listing(report: &Report) -> Vec<String> {
         }
         lines.extend(change.backup.iter().map(|copy| format!("    The old file is kept as {}", inert(copy))));
     }
-    lines.extend(report.problems.iter().map(|problem| style(inert(problem)).yellow().to_string()));
+    lines.extend(
+        report
+            .problems
+            .iter()
+            .chain(&report.skipped)
+            .map(|problem| style(inert(problem)).yellow().to_string()),
+    );
     lines
 }

@@ -12,7 +12,12 @@
     grok: "Grok",
     opencode: "OpenCode",
   };
-  const PARTS = { server: "MCP server", skill: "skill", note: "note" };
+  const PARTS = {
+    server: "MCP server",
+    skill: "skill",
+    note: "note",
+    permissions: "permission to use the reading tools",
+  };
   const ACTIONS = { add: "Add", update: "Update", remove: "Remove" };
 
   const attempt = new Attempt();
@@ -65,6 +70,9 @@
     </Button>
   {/if}
 </Setting>
+{#each missing.value?.skipped ?? [] as reason (reason)}
+  <p class="small soft text">{reason}</p>
+{/each}
 {#if preview}
   <div role="group" aria-label="Changes to your agents' files">
     {#each preview.changes as { file, part, action, diff } (file)}

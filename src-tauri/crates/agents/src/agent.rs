@@ -15,6 +15,8 @@ pub struct Agent {
     pub name: &'static str,
     /// T3's name for it.
     pub(crate) driver: &'static str,
+    /// Its program's usual name.
+    pub(crate) program: &'static str,
     /// Its usual home, within the user's.
     pub(crate) folder: &'static str,
     /// The variable that moves its home, and the home's place within that variable's folder.
@@ -27,6 +29,7 @@ pub struct Agent {
 const CODEX: Agent = Agent {
     name: "codex",
     driver: "codex",
+    program: "codex",
     folder: ".codex",
     variable: Some(("CODEX_HOME", "")),
     format: Format::Codex,
@@ -35,6 +38,7 @@ const CODEX: Agent = Agent {
 const CLAUDE: Agent = Agent {
     name: "claude-code",
     driver: "claudeAgent",
+    program: "claude",
     folder: ".claude",
     variable: Some(("CLAUDE_CONFIG_DIR", "")),
     format: Format::Json,
@@ -43,6 +47,7 @@ const CLAUDE: Agent = Agent {
 const CURSOR: Agent = Agent {
     name: "cursor",
     driver: "cursor",
+    program: "cursor-agent",
     folder: ".cursor",
     variable: None,
     format: Format::Json,
@@ -51,6 +56,7 @@ const CURSOR: Agent = Agent {
 const GROK: Agent = Agent {
     name: "grok",
     driver: "grok",
+    program: "grok",
     folder: ".grok",
     variable: Some(("GROK_HOME", "")),
     format: Format::Toml,
@@ -59,6 +65,7 @@ const GROK: Agent = Agent {
 const OPENCODE: Agent = Agent {
     name: "opencode",
     driver: "opencode",
+    program: "opencode",
     folder: ".config/opencode",
     variable: Some(("XDG_CONFIG_HOME", "opencode")),
     format: Format::OpenCode,
@@ -90,6 +97,8 @@ impl Home {
             Part::Server => Some(self.servers()),
             Part::Skill => Some(self.skill(user_home)),
             Part::Note => self.instructions(),
+            // Codex goes by the tools' hints, and T3 gives OpenCode rules of its own for each session.
+            Part::Permissions => (*self.agent == CLAUDE).then(|| self.folder.join("settings.json")),
         }
     }
 

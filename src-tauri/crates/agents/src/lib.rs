@@ -6,6 +6,7 @@ mod entry;
 mod file;
 mod homes;
 mod note;
+mod permissions;
 mod plan;
 mod probe;
 

@@ -21,7 +21,7 @@ use crate::{
     entry::{Entry, Format},
     file::{Lock, TextFile},
     homes::{self, Found},
-    note,
+    note, permissions,
 };
 
 /// What the MCP server needs of an agent's environment: who calls, where our files are, and how to
@@ -108,7 +108,7 @@ struct Draft {
 impl Plan {
     /// Only reads.
     pub fn make(caller: &Caller, wish: Wish) -> Result<Self> {
-        let Found { homes, problems } = homes::find(caller, &wish.agents, wish.remove)?;
+        let Found { homes, problems, skipped } = homes::find(caller, &wish.agents, wish.remove)?;
         let homes = match &wish.project {
             Some(folder) => AGENTS
                 .iter()
@@ -119,7 +119,8 @@ impl Plan {
         };
         let shown =
             |home: &Home| AgentHome { agent: home.agent.name.into(), path: paths::shown(&home.folder) };
-        let report = Report { homes: homes.iter().map(shown).collect(), problems, ..Report::default() };
+        let report =
+            Report { homes: homes.iter().map(shown).collect(), problems, skipped, ..Report::default() };
         let mut plan = Self { report, wish, forwarded: forwarded(caller)?, targets: Vec::new() };
         // People link one instruction file or skills folder into several homes.
         let mut seen = HashSet::new();
@@ -187,6 +188,11 @@ impl Plan {
             }
             Part::Note if remove => (note::remove(old)?, note::read(old)?, None),
             Part::Note => (note::write(old)?, note::read(old)?, Some(note::ours())),
+            Part::Permissions => {
+                let text = if remove { permissions::remove(old)? } else { permissions::write(old)? };
+                let after = permissions::read(&text)?;
+                (text, permissions::read(old)?, after)
+            }
             Part::Server => {
                 let entry = target.format.read(old)?;
                 let before = entry.as_ref().map(Entry::shown);

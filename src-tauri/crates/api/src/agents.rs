@@ -31,6 +31,8 @@ pub struct Report {
     pub applied: bool,
     /// What was left alone, each with its cause and the next step.
     pub problems: Vec<String>,
+    /// The providers that are on in T3 and get nothing, each with the reason. They are no failure.
+    pub skipped: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -57,10 +59,12 @@ pub enum Part {
     Server,
     Skill,
     Note,
+    /// The rules that let the agent call the reading tools without asking.
+    Permissions,
 }
 
 impl Part {
-    pub const ALL: [Self; 3] = [Self::Server, Self::Skill, Self::Note];
+    pub const ALL: [Self; 4] = [Self::Server, Self::Skill, Self::Note, Self::Permissions];
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,12 +10,13 @@ fn key(format: Format) -> &'static str {
     if format == Format::OpenCode { "mcp" } else { "mcpServers" }
 }
 
-fn parse(format: Format, text: &str) -> Result<CstRootNode, Cause> {
+/// `path` leads to the value that will be read or edited.
+pub fn parse(path: [&str; 2], text: &str) -> Result<CstRootNode, Cause> {
     let root = CstRootNode::parse(text, &Default::default())
         .map_err(|error| format!("line {} is not valid JSON", error.line_display()))?;
     // We would edit the first of two keys, and the agent would read the last.
     let mut within = root.object_value();
-    for key in [key(format), NAME] {
+    for key in path {
         let names =
             within.iter().flat_map(CstObject::properties).filter_map(|it| it.name()?.decoded_value().ok());
         if names.filter(|name| name == key).count() > 1 {
@@ -27,7 +28,7 @@ fn parse(format: Format, text: &str) -> Result<CstRootNode, Cause> {
 }
 
 pub fn read(format: Format, text: &str) -> Result<Option<Entry>, Cause> {
-    let root = parse(format, text)?;
+    let root = parse([key(format), NAME], text)?;
     let found = root.object_value().and_then(|top| top.object_value(key(format))?.get(NAME)?.value());
     let Some(found) = found else { return Ok(None) };
     let entry: Value = jsonc_parser::parse_to_serde_value(&found.to_string(), &Default::default())?;
@@ -48,7 +49,7 @@ pub fn read(format: Format, text: &str) -> Result<Option<Entry>, Cause> {
 }
 
 pub fn write(format: Format, text: &str, wanted: &Entry) -> Result<String, Cause> {
-    let root = parse(format, text)?;
+    let root = parse([key(format), NAME], text)?;
     let entry = root
         .object_value_or_create()
         .and_then(|top| top.object_value_or_create(key(format))?.object_value_or_create(NAME))
@@ -75,7 +76,7 @@ fn set(object: &CstObject, key: &str, value: CstInputValue) {
 }
 
 pub fn remove(format: Format, text: &str) -> Result<String, Cause> {
-    let root = parse(format, text)?;
+    let root = parse([key(format), NAME], text)?;
     if let Some(property) = root.object_value().and_then(|top| top.get(key(format)))
         && let Some(servers) = property.object_value()
         && let Some(entry) = servers.get(NAME)

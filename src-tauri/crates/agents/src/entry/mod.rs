@@ -1,6 +1,6 @@
 //! Our entry among an agent's MCP servers.
 
-mod json;
+pub mod json;
 mod toml;
 
 use std::collections::BTreeMap;

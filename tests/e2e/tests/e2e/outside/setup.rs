@@ -43,7 +43,10 @@ fn it_asks_first_keeps_the_rest_repeats_nothing_and_can_be_undone() {
         || originals.iter().for_each(|(path, original)| assert_eq!(text(user, path), *original));
 
     let planned = user.run(&["setup", "--dry-run"]);
-    assert_eq!(column(&planned["changes"], "part"), ["server", "skill", "note", "server", "skill"]);
+    assert_eq!(
+        column(&planned["changes"], "part"),
+        ["server", "skill", "note", "server", "skill", "permissions"]
+    );
     assert!(planned["applied"] == false && !planned.to_string().contains("secret"));
     user.fail(&["setup"], "CONFIRMATION_REQUIRED");
     is_as_it_was();
@@ -121,6 +124,63 @@ fn the_homes_are_those_that_t3_uses() {
 }
 
 #[test]
+fn claude_code_is_allowed_exactly_the_tools_that_only_read() {
+    let user = &User::default();
+    let file = ".claude/settings.json";
+    let mine = "{\n  \"permissions\": {\n    \"allow\": [\n      \"mcp__t3threads__send\"\n    ],\n    \"deny\": [\"Bash\"]\n  }\n}\n";
+    put(user, file, mine);
+    user.run(&["setup", "--yes", "--no-permissions"]);
+    assert_eq!(text(user, file), mine);
+
+    user.write(&user.config(), r#"{"agents": {"allow": ["terminal"]}}"#);
+    assert_eq!(column(&user.run(&["setup", "--yes"])["changes"], "part"), ["permissions"]);
+    let tools = Mcp::connect(user).request("tools/list", json!({}))["result"]["tools"].clone();
+    let only_reads = |tool: &&Value| {
+        tool["annotations"]["readOnlyHint"] == true && tool["annotations"]["openWorldHint"] == false
+    };
+    let reading =
+        tools.as_array().unwrap().iter().filter(only_reads).map(|tool| tool["name"].as_str().unwrap());
+    let names = ["send"].into_iter().chain(reading.filter(|name| !name.starts_with("terminal")));
+    let rules: Vec<_> = names.map(|name| format!("mcp__t3threads__{name}")).collect();
+    let settings: Value = serde_json::from_str(&text(user, file)).unwrap();
+    assert_eq!(settings, json!({"permissions": {"allow": rules, "deny": ["Bash"]}}));
+    assert_eq!(user.run(&["setup"])["changes"], json!([]));
+    user.run(&["setup", "--remove", "--yes"]);
+    assert_eq!(text(user, file), mine);
+
+    let without = "{\n  \"model\": \"m1\"\n}\n";
+    put(user, file, without);
+    user.run(&["setup", "--yes"]);
+    user.run(&["setup", "--remove", "--yes"]);
+    assert_eq!(text(user, file), without);
+    put(user, file, r#"{"permissions": {"allow": "all"}}"#);
+    assert_mentions(&user.fail(&["setup", "--yes"], "SETUP_FAILED"), &["settings.json", "no list"]);
+}
+
+#[test]
+fn every_provider_that_is_on_is_set_up_or_named() {
+    let user = &User::default();
+    let mut settings = json!({
+        "providers": {"pi": {"enabled": true}, "muse": {"binaryPath": "muse"}, "grok": {"enabled": true}},
+        "providerInstances": {"a": {"driver": "kiro"}, "b": {"driver": "fx", "enabled": false}},
+    });
+    put(user, ".t3/userdata/settings.json", &settings.to_string());
+    assert_mentions(&user.fail(&["setup"], "SETUP_FAILED"), &["\"pi\"", "\"kiro\"", "--agent codex"]);
+
+    // Neither has run yet, so neither has a home.
+    let claude = script(user, "bin/claude", "");
+    user.set("PATH", &format!("{}:/usr/bin:/bin", claude.parent().unwrap().display()));
+    settings["providers"]["codex"] = json!({"setupMode": "managed"});
+    put(user, ".t3/userdata/settings.json", &settings.to_string());
+    let report = user.run(&["setup", "--yes"]);
+    assert_eq!(column(&report["homes"], "path"), ["~/.codex", "~/.claude"]);
+    assert_mentions(&text(user, ".codex/config.toml"), &[&program()]);
+    assert_eq!(report["skipped"].as_array().unwrap().len(), 3, "{report}");
+    assert_mentions(&report["skipped"].to_string(), &["pi", "kiro", "--agent grok"]);
+    assert!(!user.path(".grok").exists());
+}
+
+#[test]
 fn an_older_registration_is_updated_in_place() {
     let user = &User::default();
     let rest = "# about the next\n[other]\nkey = 1\n";
@@ -174,7 +234,7 @@ fn a_file_that_cannot_be_understood_is_left_alone() {
     let message = user.fail(&["setup", "--yes"], "SETUP_FAILED");
     assert_mentions(
         &message,
-        &["config.toml", "line 2", "no object", "not one pair", "read-only", "changed: 2"],
+        &["config.toml", "line 2", "no object", "not one pair", "read-only", "changed: 3"],
     );
     assert!(!message.contains("secret"));
     broken.iter().for_each(|(path, original)| assert_eq!(text(user, path), *original));
