@@ -30,7 +30,6 @@ pub fn agrees(question: &str) -> bool {
 }
 
 /// A request or a plan as the person is shown it.
-#[derive(PartialEq)]
 struct Open {
     id: String,
     shown: String,
@@ -70,8 +69,7 @@ pub async fn name_request(remote: &Remote, command: &str, arguments: &mut Map<St
     if !agrees(&format!("{}\n{}\n\n{question}", output::heading(&standing.thread), only.shown)) {
         return Err(Error::new(Code::Cancelled, "Nothing was answered."));
     }
-    // A part of an id names a request too, so a later request's id could fit this one's.
-    if answerable(&show(remote, arguments).await?, command).contains(only) { Ok(()) } else { Err(changed()) }
+    Ok(())
 }
 
 fn decision_question(decision: Decision) -> &'static str {

@@ -60,7 +60,10 @@ fn after_wait(waited: &Waited) -> Exit {
     let exits = waited.threads.iter().map(|thread| match (thread.stale, thread.turn_status) {
         (true, _) => Exit::NotKnown,
         (false, Some(turn)) => of_turn(turn),
-        (false, None) => of_thread(thread.status, thread.attention, waited.timed_out),
+        (false, None) => {
+            let attention = thread.attention.filter(|_| !thread.non_blocking);
+            of_thread(thread.status, attention, waited.timed_out)
+        }
     });
     exits.chain(waited.timed_out.then_some(Exit::TimedOut)).max().unwrap_or(Exit::NotKnown)
 }
@@ -68,13 +71,14 @@ fn after_wait(waited: &Waited) -> Exit {
 fn after_message(sent: &Dispatched) -> Exit {
     // Only a wait sets `timed_out`.
     let Some(timed_out) = sent.timed_out else { return Exit::Success };
+    let attention = sent.attention.filter(|_| !sent.non_blocking);
     match (sent.turn_status, sent.thread_status) {
         _ if sent.stale => Exit::NotKnown,
         // Until the message's turn has begun, the thread's status is that of the turn before.
         _ if timed_out => Exit::TimedOut,
-        (Some(TurnStatus::Completed), _) if sent.attention.is_some_and(awaits_answer) => Exit::NeedsPerson,
+        (Some(TurnStatus::Completed), _) if attention.is_some_and(awaits_answer) => Exit::NeedsPerson,
         (Some(turn), _) => of_turn(turn),
-        (None, Some(status)) => of_thread(status, sent.attention, false),
+        (None, Some(status)) => of_thread(status, attention, false),
         (None, None) => Exit::NotKnown,
     }
 }
@@ -107,6 +111,7 @@ fn of_turn(turn: TurnStatus) -> Exit {
 
 fn of_thread(status: Status, attention: Option<Attention>, timed_out: bool) -> Exit {
     match status {
+        _ if attention == Some(Attention::Unknown) => Exit::NotKnown,
         _ if attention.is_some_and(awaits_answer) => Exit::NeedsPerson,
         Status::Completed => Exit::Success,
         Status::Error | Status::Interrupted | Status::Deleted | Status::Idle => Exit::Failed,

@@ -106,6 +106,7 @@ fn item(card: &Card) -> Item {
         Attention::Input => Some("Question: "),
         Attention::Plan => Some("Plan: "),
         Attention::Failed => Some("Failed: "),
+        Attention::Unknown => Some("Look in T3: "),
         Attention::Silent => Some("Silent: "),
         Attention::Done => None,
     });

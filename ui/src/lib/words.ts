@@ -43,6 +43,7 @@ export function state(card: Card, now: number): string {
     input: "Has a question",
     plan: "Has a plan",
     failed: "Failed",
+    unknown: "Needs a look in T3",
     done: "Finished",
   };
   const states = {
@@ -54,6 +55,7 @@ export function state(card: Card, now: number): string {
     completed: "Finished",
     idle: "Idle",
     deleted: "Deleted",
+    unknown: "Outcome not known",
   };
   return card.attention ? needs[card.attention] : states[card.status];
 }

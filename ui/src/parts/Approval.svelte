@@ -13,16 +13,17 @@
     "file-read": "to read files",
   };
 
+  const wish = $derived(request.appName ? `to use ${request.appName}` : (WANTS[request.kind] ?? "approval"));
   const lines = $derived(request.detail?.split("\n").length ?? 0);
   const offers = (decision: Decision): boolean =>
-    !request.decisions?.length || request.decisions.includes(decision);
+    request.decisions?.length ? request.decisions.includes(decision) : decision !== "acceptAlways";
   const decide = (decision: Decision): Promise<void> =>
     answer((target) => call("approve", { ...target, decision }));
 </script>
 
 <p class="small soft text">
   {request.subagent ? "A subagent wants" : "Wants"}
-  {WANTS[request.kind] ?? "approval"}{lines > 3 ? ` of ${lines} lines` : ""}{request.reason
+  {wish}{lines > 3 ? ` of ${lines} lines` : ""}{request.reason
     ? ` · ${request.reason}`
     : ""}
 </p>
@@ -44,6 +45,9 @@
     <Button kind="plain" disabled={!ready} onclick={() => decide("acceptForSession")}>
       Approve for this session
     </Button>
+  {/if}
+  {#if offers("acceptAlways")}
+    <Button kind="plain" disabled={!ready} onclick={() => decide("acceptAlways")}>Always approve</Button>
   {/if}
 </div>
 

@@ -53,7 +53,10 @@
   <div class="ask down">
     {#if request}
       {#key request.id}
-        {#if request.questions?.length}
+        {#if request.onlyInT3}
+          {#if request.reason}<p class="text">{request.reason}</p>{/if}
+          <p class="small soft">Only T3 itself can take the answer. Open the thread there.</p>
+        {:else if request.questions?.length}
           <Questions thread={card.ref} {request} {ready} {answer} />
         {:else}
           <Approval {request} {ready} {answer} />

@@ -26,7 +26,7 @@
     picked[question.id] = on ? [...others, label] : others;
   }
 
-  const complete = $derived(questions.every((question) => answersTo(question).length > 0));
+  const complete = $derived(questions.every((question) => question.optional === true || answersTo(question).length > 0));
 
   async function submit(): Promise<void> {
     if (!complete) return;
@@ -47,7 +47,10 @@
 {#each questions as question, number (question.id)}
   {const overruled = $derived(!question.multiSelect && drafts.get(key(question)).trim() !== "")}
   <div class="question down" role="group" aria-labelledby="{group}-{number}">
-    <p class="text" id="{group}-{number}">{question.question}</p>
+    <p class="text" id="{group}-{number}">
+{question.question}
+{#if question.optional}<span class="small soft">Optional</span>{/if}
+</p>
     {#each question.options as option, index (index)}
       {const shortcut = $derived(
         questions.length === 1 && index < 9 ? command(String(index + 1)) : undefined,
@@ -71,17 +74,18 @@
         {#if shortcut}<kbd class="soft" aria-hidden="true">{caps(shortcut)}</kbd>{/if}
       </label>
     {/each}
-    <input
+    {#if !question.optionsOnly}<input
       class="field"
       aria-label="Your own answer"
       placeholder={question.options.length > 0 ? "Or in your own words…" : "Your answer…"}
       bind:value={() => drafts.get(key(question)), (text) => drafts.set(key(question), text)}
       {onkeydown}
-    />
+    />{/if}
   </div>
 {/each}
 <div class="across">
   <Button kind="primary" key="Enter" disabled={!ready || !complete} onclick={submit}>Answer</Button>
+  {#if request.nonBlocking}<span class="small soft">The agent does not wait for this.</span>{/if}
 </div>
 
 <style>

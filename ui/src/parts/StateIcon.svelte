@@ -2,6 +2,7 @@
 <script lang="ts">
   import Archive from "@lucide/svelte/icons/archive";
   import Circle from "@lucide/svelte/icons/circle";
+  import CircleAlert from "@lucide/svelte/icons/circle-alert";
   import CircleCheck from "@lucide/svelte/icons/circle-check";
   import CircleDashed from "@lucide/svelte/icons/circle-dashed";
   import CircleStop from "@lucide/svelte/icons/circle-stop";
@@ -24,6 +25,7 @@
     input: [Question, "amber"],
     plan: [ListChecks, "amber"],
     silent: [ClockAlert, "amber"],
+    unknown: [CircleAlert, "amber"],
     failed: [CircleX, "red"],
     done: [CircleCheck, "green"],
     running: [CircleDashed, "blue"],

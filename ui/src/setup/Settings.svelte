@@ -18,6 +18,7 @@
     ["input", "Questions"],
     ["plan", "Plans"],
     ["failed", "Failures"],
+    ["unknown", "Threads that need a look in T3"],
     ["done", "Finishes"],
     ["silent", "Long silences"],
   ];

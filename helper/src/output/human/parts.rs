@@ -36,6 +36,7 @@ pub fn state(status: Status, attention: Option<Attention>) -> (String, Style) {
         (Some(Attention::Approval), _) => ("approval".into(), plain.yellow().bold()),
         (Some(Attention::Input), _) => ("question".into(), plain.yellow().bold()),
         (Some(Attention::Plan), _) => ("plan ready".into(), plain.yellow().bold()),
+        (Some(Attention::Unknown), _) => ("look in T3".into(), plain.yellow().bold()),
         (Some(Attention::Silent), _) => ("silent".into(), plain.yellow().bold()),
         (Some(Attention::Failed), _) => ("failed".into(), plain.red().bold()),
         (Some(Attention::Done), _) => ("done".into(), plain.green()),
@@ -73,10 +74,21 @@ pub fn section(title: &str, body: &str) -> String {
 pub fn request(request: &Request) -> (String, String) {
     let questions = request.questions.iter().map(|question| {
         let options: Vec<_> = question.options.iter().map(|option| &*option.label).collect();
-        format!("{}: {} [{}]", question.id, question.question, options.join(" | "))
+        let only = if question.options_only { " (only these)" } else { "" };
+        let optional = if question.optional { " (optional)" } else { "" };
+        format!("{}: {} [{}]{only}{optional}", question.id, question.question, options.join(" | "))
     });
     let reason = request.reason.as_ref().map(|reason| format!("The agent says: {reason}"));
-    let said: Vec<_> = request.detail.iter().cloned().chain(reason).chain(questions).collect();
+    let app = request.app_name.as_ref().map(|name| format!("App: {name}"));
+    let decisions =
+        (!request.decisions.is_empty()).then(|| format!("Decisions: {}", request.decisions.join(", ")));
+    let said: Vec<_> = app
+        .into_iter()
+        .chain(request.detail.clone())
+        .chain(reason)
+        .chain(questions)
+        .chain(decisions)
+        .collect();
     // In the title, where the agent's text cannot imitate it.
     let caveat = if request.detail_cut_short {
         ", cut short by T3, whose own window shows the whole"
@@ -85,7 +97,11 @@ pub fn request(request: &Request) -> (String, String) {
     } else {
         ""
     };
-    let title = if request.kind == Request::QUESTIONS {
+    let title = if request.only_in_t3 {
+        "Needs an answer in T3".into()
+    } else if request.non_blocking {
+        "Asks, and does not wait".into()
+    } else if request.kind == Request::QUESTIONS {
         "Asks".into()
     } else {
         format!("Wants approval ({}{caveat})", line(&request.kind))

@@ -7,7 +7,10 @@ use t3threads_api::{
 };
 
 use super::parts::{ago, line, quoted, short, state};
-use crate::output::table::{cell, styled, table};
+use crate::output::{
+    request, section,
+    table::{cell, styled, table},
+};
 
 /// Commands take a prefix of these ids.
 fn prefix(id: &str) -> String {
@@ -32,6 +35,10 @@ pub fn dispatched(sent: Dispatched) -> Option<Vec<String>> {
         });
         lines.push(format!("Auto balance: {}", shown.collect::<Vec<_>>().join(", ")));
     }
+    if let Some((title, body)) = sent.answered.as_ref().map(request) {
+        lines.push(section(&format!("Answered: {title}"), &body));
+    }
+    lines.extend(sent.plan.map(|plan| section("Approved plan", &plan.text)));
     lines.extend(sent.worktree_path.map(|path| format!("Worktree: {}", line(&path))));
     lines.extend(
         sent.checkout_shared_with

@@ -20,6 +20,8 @@ pub enum Status {
     #[default]
     Idle,
     Deleted,
+    // No turn is known to be running, and T3 does not show how the last one ended in a way that we know.
+    Unknown,
 }
 
 /// Most urgent first.
@@ -30,6 +32,8 @@ pub enum Attention {
     Input,
     Plan,
     Failed,
+    // T3 shows something that t3threads cannot judge, so a person has to look there.
+    Unknown,
     Silent,
     Done,
 }
@@ -124,6 +128,8 @@ pub struct Request {
     /// T3 has left the end of `detail` out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub detail_cut_short: bool,
+    /// The app that the agent wants to use.
+    pub app_name: Option<String>,
     /// The agent's own words.
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -131,6 +137,12 @@ pub struct Request {
     /// The decisions on offer, where T3 limits them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<String>,
+    /// The agent works on without the answer, which reaches it as a message. It outlasts its turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub non_blocking: bool,
+    /// It can be answered only in T3: it asks for a secret or to link a machine, or t3threads does not know its kind.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_in_t3: bool,
     pub created_at: Time,
     /// The subagent thread that asks, if it is not the thread itself.
     pub subagent: Option<String>,
@@ -142,15 +154,35 @@ impl Request {
     pub fn is_questions(&self) -> bool {
         self.kind == Self::QUESTIONS
     }
+
+    /// The decisions that may be sent. Most providers take an `acceptAlways` that they did not offer as
+    /// a refusal.
+    pub fn offered_decisions(&self) -> Vec<Decision> {
+        use Decision::*;
+        if self.only_in_t3 {
+            return Vec::new();
+        }
+        if self.decisions.is_empty() {
+            return vec![Accept, AcceptForSession, Decline, Cancel];
+        }
+        let all = [Accept, AcceptForSession, AcceptAlways, Decline, Cancel];
+        all.into_iter().filter(|decision| self.decisions.contains(&decision.to_string())).collect()
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Question {
     pub id: String,
     pub question: String,
     pub options: Vec<Choice>,
     pub multi_select: bool,
+    /// It may be left unanswered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    /// The answer must be one of the options.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub options_only: bool,
 }
 
 #[skip_serializing_none]

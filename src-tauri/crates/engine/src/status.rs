@@ -14,6 +14,8 @@ use t3threads_t3::{Correction, Thread, Truth};
 pub const START_WINDOW: Duration = Duration::from_secs(2 * 60);
 /// How long T3 may take to show that a turn was interrupted, or that another follows it.
 pub const AFTERMATH: Duration = Duration::from_secs(2);
+/// How long T3 may take over the checkpoint of a large repository.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(30);
 /// How long a running thread may show no sign of life before a person should look.
 pub const SILENT_AFTER: Duration = Duration::from_secs(15 * 60);
 /// T3's default for treating a quiet thread as settled.
@@ -26,9 +28,17 @@ pub struct State {
     /// The user does not want to see this attention. Whoever waits for the thread still does.
     #[serde(default)]
     pub dismissed: bool,
+    /// The attention is for a question that the agent does not wait on.
+    #[serde(default)]
+    pub question_blocks_nothing: bool,
 }
 
 impl State {
+    /// Whether the thread will get no further until a person acts.
+    pub fn waits_for_person(self) -> bool {
+        self.attention.is_some_and(Attention::needs_person) && !self.question_blocks_nothing
+    }
+
     /// The attention to show in lists and in the inbox.
     pub fn shown(self) -> Option<Attention> {
         self.attention.filter(|_| !self.dismissed)
@@ -48,6 +58,10 @@ pub struct Memory {
     pub correction: Option<Correction>,
     /// T3 flags requests that died with an earlier turn, and no others.
     pub requests_are_dead: bool,
+    /// Every open request is a question that the agent does not wait on.
+    pub requests_block_nothing: bool,
+    /// Why the latest turn failed, by its history.
+    pub failure: Option<String>,
     /// What the user dropped from the inbox, and the thread's `occasion` then.
     pub dismissed: Option<(Attention, String)>,
 }
@@ -70,6 +84,25 @@ impl Memory {
         self.correction.as_ref().filter(|known| known.turn_id == latest.turn_id).map(|known| &known.truth)
     }
 
+    /// Whether the latest turn ended with no sign of a finish, and none of an interrupt.
+    fn ended_abruptly(&self, row: &Thread) -> bool {
+        self.truth(row) == Some(&Truth::Abrupt) && !is_turn(row.latest_turn.as_ref(), &self.interrupted_turn)
+    }
+
+    /// Whether the latest turn is no turn of the conversation, and hides the one before it.
+    fn hides_a_turn(&self, row: &Thread) -> bool {
+        matches!(self.truth(row), Some(Truth::WithdrawnBehind(_)))
+    }
+
+    /// Whether the thread's last turn is known to have come to its own end.
+    pub fn has_finished(&self, row: &Thread) -> bool {
+        let turn = self.turn(row);
+        turn.is_some_and(|turn| turn.state == "completed")
+            && !is_turn(turn, &self.interrupted_turn)
+            && !self.ended_abruptly(row)
+            && row.unrecognised.is_none()
+    }
+
     /// The latest turn that was not withdrawn.
     pub fn turn<'a>(&'a self, row: &'a Thread) -> Option<&'a Turn> {
         match self.truth(row) {
@@ -84,6 +117,11 @@ impl Memory {
         let state = latest.into_iter().chain(ended).find(|(id, _)| *id == turn_id);
         match state.map(|(_, state)| state.as_str()) {
             _ if self.interrupted_turn.as_deref() == Some(turn_id) => TurnStatus::Interrupted,
+            Some("completed")
+                if self.ended_abruptly(row) && is_turn(row.latest_turn.as_ref(), &Some(turn_id.into())) =>
+            {
+                TurnStatus::Unknown
+            }
             Some("completed") => TurnStatus::Completed,
             Some("error") => TurnStatus::Error,
             _ => TurnStatus::Unknown,
@@ -133,22 +171,53 @@ impl Clock {
 
 pub fn assess(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> State {
     let status = status(row, memory, ties, clock);
-    let attention = row.archived_at.is_none().then(|| attention(row, memory, ties, status, clock));
-    let dismissed = |attention: &Attention| {
-        memory
-            .dismissed
-            .as_ref()
-            .is_some_and(|(kind, then)| kind == attention && *then == occasion(row, memory, *attention))
+    if row.archived_at.is_some() {
+        return State { status, ..State::default() };
+    }
+    let other = attention(row, memory, ties, status, clock);
+    let question_blocks_nothing =
+        has_non_blocking_question(row, memory) && !other.is_some_and(Attention::needs_person);
+    let attention = if question_blocks_nothing { Some(Attention::Input) } else { other };
+    let dismissed = attention.is_some_and(|attention| is_dismissed(row, memory, attention));
+    State { status, attention, dismissed, question_blocks_nothing }
+}
+
+fn is_dismissed(row: &Thread, memory: &Memory, attention: Attention) -> bool {
+    let Some((_, then)) = memory.dismissed.as_ref().filter(|(kind, _)| *kind == attention) else {
+        return false;
     };
-    let attention = attention.flatten();
-    State { status, attention, dismissed: attention.as_ref().is_some_and(dismissed) }
+    // The message of a turn that does not count is no new occasion.
+    let hidden = memory.turn(row).filter(|_| memory.hides_a_turn(row));
+    *then == occasion(row, memory, attention) || hidden.is_some_and(|turn| then.ends_with(&turn.turn_id))
+}
+
+pub fn has_non_blocking_question(row: &Thread, memory: &Memory) -> bool {
+    row.has_pending_user_input && (row.question_is_optional || memory.requests_block_nothing)
+}
+
+/// Why a thread failed, or why it needs a look in T3.
+pub fn problem(row: &Thread, memory: &Memory, status: Status) -> Option<String> {
+    if status == Status::Error {
+        return row
+            .session
+            .as_ref()
+            .and_then(|session| session.last_error.clone())
+            .or(memory.failure.clone());
+    }
+    if let Some(name) = &row.unrecognised {
+        return Some(format!(
+            "T3 shows {name}, which this t3threads does not know. Look at the thread in T3."
+        ));
+    }
+    let unknown = "Its turn ended without a reply, and T3 does not say whether it was interrupted.";
+    (status == Status::Unknown).then(|| unknown.into())
 }
 
 /// Tells one reason for attention from the next of the same kind.
 pub fn occasion(row: &Thread, memory: &Memory, attention: Attention) -> String {
     match attention {
         Attention::Approval | Attention::Input | Attention::Silent => row.updated_at.to_string(),
-        Attention::Plan | Attention::Failed | Attention::Done => {
+        Attention::Plan | Attention::Failed | Attention::Unknown | Attention::Done => {
             let turn = memory.turn(row).map_or("", |turn| &turn.turn_id);
             format!("{} {turn}", row.latest_user_message_at.unwrap_or_default())
         }
@@ -168,7 +237,7 @@ pub fn awaits_plan_approval(row: &Thread) -> bool {
     row.has_actionable_proposed_plan && row.interaction_mode.as_deref() == Some("plan")
 }
 
-fn turn_is(row: &Thread, state: &str) -> bool {
+pub fn turn_is(row: &Thread, state: &str) -> bool {
     row.latest_turn.as_ref().is_some_and(|turn| turn.state == state)
 }
 
@@ -189,17 +258,23 @@ fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Statu
         !dropped && !clock.has_passed(sent + START_WINDOW)
     });
     let interrupted = state == "interrupted" || is_turn(turn, &memory.interrupted_turn);
-    let unsure = memory.truth(row) == Some(&Truth::Abrupt) || row.message_may_follow;
+    let ended_abruptly = memory.ended_abruptly(row);
+    let unsure = ended_abruptly || row.message_may_follow;
     let ended_at = turn.and_then(|turn| turn.completed_at).filter(|_| unsure && !interrupted);
+    // Only in a repository, where a thread has a branch, does a checkpoint come.
+    let patience = if ended_abruptly && row.branch.is_some() { CHECKPOINT_PATIENCE } else { AFTERMATH };
     // An end far in the future shows that a clock has been set, and would hold the thread until then.
-    let ending = ended_at
-        .is_some_and(|ended| ended < clock.now + START_WINDOW && !clock.has_passed(ended + AFTERMATH));
-    let working = is_busy(row) || state == "running";
+    let ending =
+        ended_at.is_some_and(|ended| ended < clock.now + START_WINDOW && !clock.has_passed(ended + patience));
+    // A latest turn that runs and hides another is T3 compacting the thread.
+    let working = (is_busy(row) && !memory.hides_a_turn(row)) || state == "running";
     if row.archived_at.is_some() && working {
-        // Archiving stops the agent, though the row can stay as it was.
-        Status::Interrupted
+        // Some servers let the agent of an archived thread work on, and none reports on it any more.
+        Status::Archived
     } else if row.archived_at.is_none() && (working || starting || ending) {
         Status::Running
+    } else if row.unrecognised.is_some() && row.archived_at.is_none() {
+        Status::Unknown
     } else if (session_failed || state == "error") && !(ties.message_due && row.archived_at.is_none()) {
         Status::Error
     } else if row.archived_at.is_none()
@@ -210,6 +285,8 @@ fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Statu
         Status::Interrupted
     } else if row.archived_at.is_some() {
         Status::Archived
+    } else if ended_abruptly {
+        Status::Unknown
     } else if state == "completed" && (sent.is_none() || session_moved_on) {
         Status::Completed
     } else {
@@ -217,14 +294,15 @@ fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Statu
     }
 }
 
-/// Whether an approval and a question are open. They die with their turn, though T3 can leave the
+/// Whether an approval and a blocking question are open. They die with their turn, though T3 can leave the
 /// flags up; only a question can outlast a turn that ended well.
 fn open_requests(row: &Thread, memory: &Memory, status: Status) -> (bool, bool) {
     if memory.requests_are_dead {
         return (false, false);
     }
     let cut_off = matches!(status, Status::Error | Status::Interrupted);
-    (row.has_pending_approvals && status == Status::Running, row.has_pending_user_input && !cut_off)
+    let asks = row.has_pending_user_input && !has_non_blocking_question(row, memory);
+    (row.has_pending_approvals && status == Status::Running, asks && !cut_off)
 }
 
 fn attention(
@@ -234,11 +312,14 @@ fn attention(
     status: Status,
     clock: &mut Clock,
 ) -> Option<Attention> {
+    if row.unrecognised.is_some() && row.settled_at.is_none() {
+        return Some(Attention::Unknown);
+    }
     let (approval, input) = open_requests(row, memory, status);
     if ties.approval || approval {
         return Some(Attention::Approval);
     }
-    if ties.input || (input && !(row.question_is_optional && status == Status::Running)) {
+    if ties.input || input {
         return Some(Attention::Input);
     }
     let finished_at = memory.turn(row).and_then(|turn| turn.completed_at);
@@ -247,6 +328,7 @@ fn attention(
             Attention::Silent
         }
         Status::Error => Attention::Failed,
+        Status::Unknown if !is_turn(memory.turn(row), &memory.seen_turn) => Attention::Unknown,
         Status::Completed if awaits_plan_approval(row) => Attention::Plan,
         Status::Completed
             if !is_turn(memory.turn(row), &memory.seen_turn) && row.visited_at < finished_at =>

@@ -23,6 +23,7 @@ pub struct Connection {
 /// The stream of changes to a server's projects and threads.
 pub struct Shell {
     protocol: Protocol,
+    server_settles_threads: bool,
     stream: rpc::Stream,
 }
 
@@ -40,6 +41,7 @@ impl Connection {
         }
         Shell {
             protocol: self.server.protocol,
+            server_settles_threads: self.server.settles_threads_itself(),
             stream: self.rpc.subscribe("orchestration.subscribeShell", payload),
         }
     }
@@ -86,8 +88,25 @@ impl Connection {
     /// nothing if that attempt failed and used up the order's ids.
     pub async fn dispatch_again(&self, order: &Order) -> Result<Option<u64>> {
         match (self.server.protocol, &order.action) {
-            (Protocol::One, Action::Launch(..)) => v1::delivery::finish_launch(self, &self.api, order).await,
+            (Protocol::One, Action::Launch(..)) => v1::launch::finish(self, &self.api, order).await,
             _ => self.dispatch(order).await.map(Some),
+        }
+    }
+
+    /// Whether a thread that has never run was meant to have a worktree, which T3 did not finish. A
+    /// message to it would run in the main checkout.
+    pub async fn lacks_worktree(&self, thread: &str) -> Result<bool> {
+        self.over_http(match self.server.protocol {
+            Protocol::One => v1::launch::lacks_worktree(&self.api, thread).await,
+            Protocol::Two => v2::delivery::lacks_worktree(&self.api, thread).await,
+        })
+    }
+
+    /// Stops the making of a thread's worktree, where an interrupt would not. Says whether T3 did.
+    pub async fn cancel_set_up(&self, thread: &str) -> Result<bool> {
+        match self.server.protocol {
+            Protocol::One => v1::launch::cancel_set_up(self, thread).await,
+            Protocol::Two => Ok(false),
         }
     }
 
@@ -147,6 +166,11 @@ impl Connection {
 impl Shell {
     pub async fn next(&mut self) -> Result<Vec<ShellItem>> {
         let values = self.stream.next().await?;
-        values.iter().filter_map(|value| self.protocol.shell_item(value.get()).transpose()).collect()
+        let items = values.iter().filter_map(|value| self.protocol.shell_item(value.get()).transpose());
+        let mut items = items.collect::<Result<Vec<_>>>()?;
+        if self.server_settles_threads {
+            items.iter_mut().flat_map(ShellItem::threads_mut).for_each(|row| row.settles_by_age = false);
+        }
+        Ok(items)
     }
 }

@@ -7,7 +7,7 @@ use t3threads_api::{
     model::{ChangedFile, Message, Plan, PullRequest, Request, Session, Turn},
 };
 
-use crate::json::Fields;
+use crate::{Unrecognised, json::Fields};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,7 +59,7 @@ pub struct Thread {
     pub updated_at: Time,
     pub archived_at: Option<Time>,
     pub settled_at: Option<Time>,
-    /// T3 treats the thread as settled once it has been quiet for some days, and records nothing.
+    /// A T3 that does not settle threads itself shows this one as settled once it has been quiet for some days.
     pub settles_by_age: bool,
     pub snoozed_at: Option<Time>,
     pub snoozed_until: Option<Time>,
@@ -68,6 +68,8 @@ pub struct Thread {
     pub latest_user_message_at: Option<Time>,
     /// The latest message has been accepted, but no turn has taken it up.
     pub message_not_started: bool,
+    /// T3 may still be making the thread's worktree. A message would not wait for that.
+    pub is_being_prepared: bool,
     /// A message came during the latest turn. If the agent runs it as a turn of its own, the row
     /// shows nothing of that until it begins.
     pub message_may_follow: bool,
@@ -79,10 +81,14 @@ pub struct Thread {
     pub has_pending_user_input: bool,
     /// The agent goes on working while its question is open.
     pub question_is_optional: bool,
+    /// T3 lets only a person answer the open request.
+    pub request_is_user_only: bool,
     pub has_actionable_proposed_plan: bool,
     /// `working` or `monitoring`: the thread will wake again after its turn.
     pub background_liveness: Option<String>,
     pub pull_requests: Vec<PullRequest>,
+    /// A state or a kind of request in this row that we do not know.
+    pub unrecognised: Option<Unrecognised>,
 }
 
 impl Thread {
@@ -116,6 +122,21 @@ pub enum ShellItem {
     },
     /// The catch-up is over.
     Synchronized,
+    /// An event of a kind that we do not know. One with a sequence has changed something in the list.
+    Unknown {
+        event: Unrecognised,
+        sequence: Option<u64>,
+    },
+}
+
+impl ShellItem {
+    pub(crate) fn threads_mut(&mut self) -> &mut [Thread] {
+        match self {
+            Self::Snapshot { threads, .. } => threads,
+            Self::Change { change: ShellChange::Thread(row), .. } => std::slice::from_mut(row),
+            _ => &mut [],
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -159,7 +180,7 @@ pub enum Truth {
     WithdrawnBehind(Turn),
     /// It reads as completed, but was interrupted.
     Interrupted,
-    /// It reads as completed, but ended abruptly. T3 will soon tell whether it was interrupted.
+    /// It reads as completed, but ended abruptly. Only a checkpoint can tell whether it was interrupted.
     Abrupt,
 }
 

@@ -5,21 +5,30 @@ use std::fmt;
 use serde_json::{Value, json};
 use t3threads_api::Result;
 
-use crate::{Connection, Settings, json::Fields};
+use crate::{Connection, Model, Settings, json::Fields};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Provider {
     pub instance_id: String,
     pub name: String,
+    /// The kind of agent, such as `codex`.
+    pub driver: String,
+    /// Providers with the same key can take over each other's threads.
+    pub continuation_key: Option<String>,
+    pub needs_new_thread_for_other_model: bool,
+    pub enabled: bool,
+    /// Until T3 has asked the agent, it lists only some of its models.
+    pub lists_all_models: bool,
     /// It is turned on, installed, signed in and healthy.
     pub usable: bool,
     pub models: Vec<ProviderModel>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct ProviderModel {
     pub slug: String,
     pub name: String,
+    pub aliases: Vec<String>,
     pub is_default: bool,
     pub is_legacy: bool,
     pub options: Vec<OfferedOption>,
@@ -30,6 +39,24 @@ pub struct OfferedOption {
     pub id: String,
     /// Each value with its label. A switch has none.
     pub choices: Vec<(String, String)>,
+}
+
+impl Provider {
+    /// The model that a person means by its id or an alias, in any letter case.
+    pub fn model(&self, typed: &str) -> Option<&ProviderModel> {
+        let is_meant = |model: &&ProviderModel| {
+            [&model.slug].into_iter().chain(&model.aliases).any(|name| name.eq_ignore_ascii_case(typed))
+        };
+        self.models.iter().find(|model| model.slug == typed).or_else(|| self.models.iter().find(is_meant))
+    }
+}
+
+/// The model for a new thread when none is saved: the default of the first provider that can be used.
+pub fn default_model(providers: &[Provider]) -> Option<Model> {
+    let usable = providers.iter().filter(|provider| provider.usable);
+    let offered = usable.flat_map(|provider| provider.models.iter().map(move |model| (provider, model)));
+    let (provider, model) = offered.min_by_key(|(_, model)| (!model.is_default, model.is_legacy))?;
+    Some(Model { instance_id: provider.instance_id.clone(), model: model.slug.clone(), options: None })
 }
 
 impl OfferedOption {
@@ -83,6 +110,7 @@ fn provider(row: &Value) -> Option<Provider> {
         Some(ProviderModel {
             name: row.text("name").unwrap_or(slug.clone()),
             slug,
+            aliases: row.list("aliases").iter().filter_map(Value::as_str).map(str::to_owned).collect(),
             is_default: row.flag("isDefault"),
             is_legacy: row.flag("isLegacy"),
             options: row["capabilities"].list("optionDescriptors").iter().filter_map(option).collect(),
@@ -91,7 +119,12 @@ fn provider(row: &Value) -> Option<Provider> {
     let instance_id = row.text("instanceId")?;
     Some(Provider {
         name: row.text("displayName").unwrap_or(instance_id.clone()),
+        driver: row.text("driver").unwrap_or(instance_id.clone()),
         instance_id,
+        continuation_key: row["continuation"].text("groupKey"),
+        needs_new_thread_for_other_model: row.flag("requiresNewThreadForModelChange"),
+        enabled: row.flag("enabled"),
+        lists_all_models: row["status"] == "ready" && !row.list("models").is_empty(),
         usable: row.flag("enabled")
             && row.flag("installed")
             && row["status"] != "error"

@@ -41,6 +41,8 @@ pub enum Action {
         request: String,
         answers: Map<String, Value>,
     },
+    /// Drops a question that blocks nothing.
+    DismissQuestion(String),
     Settle,
     Unsettle,
     Snooze(Time),
@@ -107,13 +109,15 @@ impl Order {
         v1::orders::command(self)
     }
 
-    pub(crate) fn worktree_branch(&self) -> String {
+    /// The branch of a launch's new worktree.
+    pub fn worktree_branch(&self) -> String {
         format!("t3threads/{}", self.thread_id)
     }
 
     /// The commands that are the same in both protocols.
     pub(crate) fn shared(&self) -> Option<(&'static str, Value)> {
         Some(match &self.action {
+            Action::DismissQuestion(request) => ("thread.user-input.dismiss", json!({"requestId": request})),
             Action::Settle => ("thread.settle", json!({})),
             Action::Unsettle => ("thread.unsettle", json!({"reason": "user"})),
             Action::Snooze(until) => ("thread.snooze", json!({"snoozedUntil": until})),
@@ -172,7 +176,11 @@ impl Server {
             ));
         }
         match self.protocol {
-            Protocol::One => Ok((DISPATCH, v1::orders::command(order))),
+            Protocol::One => {
+                let mut command = v1::orders::command(order);
+                v1::launch::forbid_main_checkout(self, &mut command);
+                Ok((DISPATCH, command))
+            }
             Protocol::Two => v2::orders::request(self, order),
         }
     }
@@ -216,6 +224,16 @@ impl Server {
         self.protocol == Protocol::One
     }
 
+    /// If not, a thread that has begun keeps to its kind of provider, and to that provider's account.
+    pub fn can_hand_a_thread_over(&self) -> bool {
+        self.protocol == Protocol::Two
+    }
+
+    /// If so, T3 settles quiet threads itself, by its own settings, and says so in their rows.
+    pub fn settles_threads_itself(&self) -> bool {
+        self.protocol == Protocol::Two || self.supports("threadAutoSettlement")
+    }
+
     /// If not, an interrupt that comes before the turn is running does nothing.
     pub fn can_interrupt_a_start(&self) -> bool {
         self.protocol == Protocol::Two
@@ -223,6 +241,10 @@ impl Server {
 }
 
 impl Launch {
+    pub fn makes_worktree(&self) -> bool {
+        matches!(self.workspace, Workspace::NewWorktree { .. })
+    }
+
     pub(crate) fn settings(&self) -> Value {
         json!({"modelSelection": self.model, "runtimeMode": self.permission, "interactionMode": self.mode})
     }

@@ -9,7 +9,7 @@ use t3threads_api::{
 };
 
 use crate::{
-    Checkpoint, Model, Project, ShellChange, ShellItem, Thread,
+    Checkpoint, Model, Project, ShellChange, ShellItem, Thread, Unrecognised,
     json::{self, Fields, Rows},
     v1, v2,
 };
@@ -59,7 +59,7 @@ impl Protocol {
             runtime_mode: row.text("runtimeMode"),
             interaction_mode: row.text("interactionMode"),
             branch: row.text("branch"),
-            worktree_path: row.text("worktreePath"),
+            worktree_path: row.text("worktreePath").filter(|path| path != v1::NO_WORKTREE_YET),
             created_at: created_at.unwrap_or(updated_at),
             updated_at,
             archived_at: row.time("archivedAt"),
@@ -83,7 +83,7 @@ impl Protocol {
         })
     }
 
-    /// Decodes one value of the shell stream. Gives nothing for kinds that we do not know.
+    /// Decodes one value of the shell stream. Gives nothing for one that cannot be read.
     pub fn shell_item(self, text: &str) -> Result<Option<ShellItem>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -121,7 +121,10 @@ impl Protocol {
             "thread-removed" | "thread.removed" => ShellChange::ThreadGone(item.text("threadId")?),
             "project-upserted" | "project.updated" => ShellChange::Project(project(&item["project"])?),
             "project-removed" | "project.removed" => ShellChange::ProjectGone(item.text("projectId")?),
-            _ => return None,
+            unknown => {
+                let event = Unrecognised::event(unknown);
+                return Some(ShellItem::Unknown { event, sequence: item["sequence"].as_u64() });
+            }
         };
         Some(ShellItem::Change { sequence: item["sequence"].as_u64()?, change })
     }
@@ -181,9 +184,16 @@ pub(crate) fn questions(request: &Value) -> Vec<Question> {
             question: row.text("question").or(row.text("header")).unwrap_or_default(),
             options: row.list("options").iter().filter_map(choice).collect(),
             multi_select: row.flag("multiSelect"),
+            optional: row["required"] == false,
+            options_only: row["allowCustomAnswer"] == false && !row.list("options").is_empty(),
         })
     };
     request.list("questions").iter().filter_map(question).collect()
+}
+
+/// The decisions that an approval lists. Most list none.
+pub(crate) fn decisions(request: &Value) -> Vec<String> {
+    request.list("options").iter().filter_map(|option| option.text("decision")).collect()
 }
 
 /// Gives nothing for a checkpoint that was rolled back or changed no file.
@@ -230,7 +240,9 @@ mod tests {
             let snapshot = json!({"kind": "snapshot", "snapshot": {"snapshotSequence": 4, "threads": rows}});
             let Ok(Some(ShellItem::Snapshot { threads, .. })) = item(protocol, snapshot) else { panic!() };
             assert_eq!(threads.iter().map(|thread| &*thread.id).collect::<Vec<_>>(), ["a", "b"]);
-            assert_eq!(item(protocol, json!({"kind": "thread.sparkled", "sequence": 5})), Ok(None));
+            let unknown =
+                ShellItem::Unknown { event: Unrecognised::event("thread.sparkled"), sequence: Some(5) };
+            assert_eq!(item(protocol, json!({"kind": "thread.sparkled", "sequence": 5})), Ok(Some(unknown)));
         }
     }
 

@@ -44,12 +44,14 @@ impl Connection {
             found.extend(page.list("refs").iter().filter_map(worktree));
             false
         };
-        let is_repository =
-            self.refs(json!({"cwd": root, "refKind": "local", "limit": PAGE}), collect).await?;
+        let is_repository = self
+            .refs(json!({"cwd": root, "refKind": "local", "refresh": true, "limit": PAGE}), collect)
+            .await?;
         Ok(is_repository.then_some(found))
     }
 
-    /// Whether a worktree of `root` can start from `branch`. With `from_origin`, T3 fetches it first.
+    /// Whether a worktree of `root` may start from `branch`. T3 lists no tags or commits. With
+    /// `from_origin`, it fetches first, so any branch may turn out to exist.
     pub async fn has_base(&self, root: &str, branch: &str, from_origin: bool) -> Result<bool> {
         let mut request =
             json!({"cwd": root, "includeMatchingRemoteRefs": true, "refresh": true, "limit": PAGE});

@@ -36,7 +36,7 @@ impl Settings {
     pub fn model(&self, project: &Project) -> Result<Model> {
         const KEY: &str = "defaultModelSelection";
         let required = || {
-            let message = "Neither the project nor the machine has a default model. Choose one in T3, or pass --provider and --model.";
+            let message = "Neither the project nor the machine has a default model, and no provider is ready to offer one. Choose one in T3, or pass --provider and --model.";
             Error::new(Code::ModelRequired, message)
         };
         let older = Some(&project.record[KEY])

@@ -47,10 +47,11 @@ pub struct InboxItem {
     pub attention: Attention,
     pub since: Time,
     pub request: Option<Request>,
+    /// Why it failed, or what is not known.
     pub error: Option<String>,
 }
 
-/// It returns when the thread has something new. T3 is not told.
+/// It returns when the thread has something new. T3 is told only to drop a question that blocks nothing.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Dismiss {
@@ -84,7 +85,7 @@ pub struct Approve {
     pub thread: Text,
     /// The request's or plan's id, or a unique part of it. Required when several are open.
     pub request: Option<Text>,
-    /// The answer.
+    /// The answer. It must be one that the request offers.
     #[serde(default)]
     pub decision: Decision,
     /// The machine of a bare id. Default: local.
@@ -110,6 +111,7 @@ pub struct Respond {
     /// MACHINE:ID, or an id on `env`.
     pub thread: Text,
     /// ID=VALUE for each question; VALUE is an option or your own words. Repeat an id to choose several.
+    #[serde(default)]
     pub answer: Vec<Text>,
     /// The request's id, or a unique part of it. Required when several are open.
     pub request: Option<Text>,

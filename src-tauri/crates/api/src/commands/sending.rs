@@ -162,11 +162,18 @@ pub struct Dispatched {
     pub worktree_path: Option<String>,
     /// For a start: the threads that are already working in its checkout.
     pub checkout_shared_with: Option<Vec<String>>,
-    /// For an interrupt: whether the thread has been seen to stop.
+    /// For an interrupt, or archiving a thread at work: whether the thread has been seen to stop.
     pub confirmed: Option<bool>,
+    /// For `approve` and `respond`: the request that was answered.
+    pub answered: Option<crate::model::Request>,
+    /// For `approve`: the plan that was approved.
+    pub plan: Option<crate::model::Plan>,
     /// After a wait: the thread's status.
     pub thread_status: Option<Status>,
     pub attention: Option<Attention>,
+    /// The attention is for a question that the agent does not wait on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub non_blocking: bool,
     pub reply: Option<String>,
     pub timed_out: Option<bool>,
     /// How the message's own turn ended, if the thread has moved on since.
@@ -180,7 +187,7 @@ pub struct Dispatched {
     pub delivery: Option<String>,
     /// The command in the terms of T3's protocol 1.
     pub command: Option<Value>,
-    /// The request itself, where the machine speaks another protocol.
+    /// The request itself, where it differs from `command`.
     pub request: Option<Value>,
     /// How Auto balance chose the machine.
     pub routing: Option<Routing>,

@@ -115,6 +115,7 @@ pub struct CompactThread {
     pub has_pending_user_input: bool,
     pub has_actionable_proposed_plan: bool,
     pub background_liveness: Option<String>,
+    /// Why it failed, or what is not known.
     pub error: Option<String>,
 }
 

@@ -203,6 +203,10 @@ pub struct Outcome {
     /// For an archived thread: how its last turn ended.
     pub turn_status: Option<TurnStatus>,
     pub attention: Option<Attention>,
+    /// The attention is for a question that the agent does not wait on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub non_blocking: bool,
+    /// Why it failed, or what is not known.
     pub error: Option<String>,
     /// The agent's last message.
     pub reply: Option<String>,

@@ -40,44 +40,72 @@ impl Handle<Approve> for Call {
         let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
         let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
         let has_plan = status::awaits_plan_approval(&*found.row()?);
-        let plan = self.notes(&found, &found.id).await?.plan.filter(|_| has_plan && requests.is_empty());
+        let is_blocked = requests.iter().any(|request| !request.non_blocking);
+        let plan = self.notes(&found, &found.id).await?.plan.filter(|_| has_plan && !is_blocked);
         if let Some(plan) =
-            plan.filter(|plan| input.request.as_deref().is_none_or(|typed| plan.id.contains(typed)))
+            plan.filter(|plan| input.request.as_deref().is_none_or(|typed| names(typed, &plan.id)))
         {
             if input.decision != Decision::Accept {
                 return Err(Error::invalid(
                     "A plan can only be accepted. To change it, `send` the thread a message; to leave it, `dismiss` it.",
                 ));
             }
-            return self.approve_plan(&fleet, &found, plan, input.dry_run).await;
+            let receipt = self.approve_plan(&fleet, &found, &plan, input.dry_run).await?;
+            return Ok(Dispatched { plan: Some(plan), ..receipt });
         }
         let request = self.choose(&found, requests, input.request.as_ref(), false).await?;
-        if !request.decisions.is_empty() && !request.decisions.contains(&input.decision.to_string()) {
-            return Err(Error::invalid(format!(
-                "This request offers only {}.",
-                request.decisions.join(", ")
-            )));
+        let offered = request.offered_decisions();
+        if !offered.contains(&input.decision) {
+            let offered: Vec<_> = offered.iter().map(Decision::to_string).collect();
+            return Err(Error::invalid(format!("This request offers only {}.", offered.join(", "))));
         }
-        self.answer(
-            &found,
-            &request,
-            Action::Decide { request: request.id.clone(), decision: input.decision },
-            input.dry_run,
-        )
-        .await
+        let action = Action::Decide { request: request.id.clone(), decision: input.decision };
+        let receipt = self.answer(&found, &request, action, input.dry_run).await?;
+        Ok(Dispatched { answered: Some(request), ..receipt })
     }
 }
 
 impl Handle<Respond> for Call {
     async fn handle(&self, input: Respond) -> Result<Dispatched> {
         self.refuse_repeat(input.dry_run)?;
-        let found = self.live_thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
+        let fleet = self.fleet().await?;
+        let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
         let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
         let request = self.choose(&found, requests, input.request.as_ref(), true).await?;
+        let is_user_only = found
+            .machine
+            .mirror()
+            .threads
+            .get(asker(&found, &request))
+            .is_some_and(|it| it.row.request_is_user_only);
+        if is_user_only {
+            self.authorise(&fleet, Power::Approve).await?;
+        }
         let answers = answers(&request.questions, input.answer.iter().map(|answer| &**answer))?;
-        self.answer(&found, &request, Action::Answer { request: request.id.clone(), answers }, input.dry_run)
-            .await
+        let action = Action::Answer { request: request.id.clone(), answers };
+        let receipt = self.answer(&found, &request, action, input.dry_run).await?;
+        Ok(Dispatched { answered: Some(request), ..receipt })
     }
+}
+
+/// Whether `typed` is an id, or a part of it. A whole id that has been answered meanwhile must not name a
+/// later request whose id merely goes on from it, so only something shorter than any id counts as a part.
+fn names(typed: &str, id: &str) -> bool {
+    const SHORTEST_ID: usize = 32;
+    id == typed || (typed.len() < SHORTEST_ID && id.contains(typed))
+}
+
+/// The id of the thread that made a request: the found one or its subagent.
+fn asker<'a>(found: &'a Found, request: &'a Request) -> &'a str {
+    request.subagent.as_ref().and_then(|reference| reference.split_once(':')).map_or(&found.id, |(_, id)| id)
+}
+
+fn only_in_t3(about: Option<&str>) -> Error {
+    let about = about.map(|about| format!(" {}", text::one_line(about, 200))).unwrap_or_default();
+    Error::new(
+        Code::UnsupportedServer,
+        format!("Only T3 itself can take the answer. Open the thread there.{about}"),
+    )
 }
 
 impl Call {
@@ -106,10 +134,14 @@ impl Call {
         let any_open = !open.is_empty();
         let exact = typed.is_some_and(|typed| open.iter().any(|request| request.id == **typed));
         open.retain(|request| {
-            typed
-                .is_none_or(|typed| if exact { request.id == **typed } else { request.id.contains(&**typed) })
+            typed.is_none_or(|typed| if exact { request.id == **typed } else { names(typed, &request.id) })
         });
+        // An approval is not ambiguous beside a question that the agent has left behind.
+        if !questions && open.iter().any(|request| !request.non_blocking) {
+            open.retain(|request| !request.non_blocking);
+        }
         match &open[..] {
+            [only] if only.only_in_t3 => Err(only_in_t3(only.reason.as_deref())),
             [only] if only.is_questions() == questions => Ok(only.clone()),
             [_] if questions => Err(Error::invalid(
                 "The thread wants an approval, not an answer. That is the user's to give, with `approve`.",
@@ -118,7 +150,7 @@ impl Call {
             [] => {
                 let (row, notes) = (found.row()?, self.notes(found, &found.id).await?);
                 let flagged = (row.has_pending_approvals || row.has_pending_user_input) && !any_open;
-                let is_dead = |id: &String| typed.is_none_or(|typed| id.contains(&**typed));
+                let is_dead = |id: &String| typed.is_none_or(|typed| names(typed, id));
                 Err(
                     match flagged
                         && notes
@@ -134,6 +166,7 @@ impl Call {
                         _ if typed.is_some() => {
                             gone("That request has already been answered, or its turn has ended.")
                         }
+                        _ if flagged && notes.requests.is_empty() => only_in_t3(None),
                         _ => gone(
                             "The thread has no open request: it has already been answered, or its turn has ended.",
                         ),
@@ -169,11 +202,7 @@ impl Call {
         action: Action,
         dry_run: bool,
     ) -> Result<Dispatched> {
-        let thread = request
-            .subagent
-            .as_ref()
-            .and_then(|reference| reference.split_once(':'))
-            .map_or(&*found.id, |(_, id)| id);
+        let thread = asker(found, request);
         if dry_run {
             return self.order(found, thread, action, &request.id, true).await;
         }
@@ -218,7 +247,7 @@ impl Call {
         &self,
         fleet: &Fleet,
         found: &Found,
-        plan: Plan,
+        plan: &Plan,
         dry_run: bool,
     ) -> Result<Dispatched> {
         let sender = if self.is_t3_agent(fleet).await { self.identify(fleet).await?.0 } else { Sender::User };
@@ -226,7 +255,7 @@ impl Call {
         let fits = prompt::check_length(&sender.compose(&found.address(), &whole)).is_ok();
         let text = if fits { whole } else { "Implement the plan that you proposed.".into() };
         let parcel = Parcel::new(found.address(), sender, &self.caller, Delivery::IfIdle, text);
-        let parcel = Parcel { plan: Some(plan.id), ..parcel };
+        let parcel = Parcel { plan: Some(plan.id.clone()), ..parcel };
         found.confirm().await?;
         let connection = found.reached.live()?;
         let row = courier::admission(&found.machine.mirror(), &connection, &parcel)?;
@@ -258,6 +287,12 @@ fn answers<'a>(questions: &[Question], typed: impl Iterator<Item = &'a str>) -> 
         let option = options()
             .find(|option| option.label == value)
             .or_else(|| options().find(|option| text::fold(&option.label) == text::fold(value)));
+        let is_value = options().any(|option| option.value.as_deref() == Some(value));
+        if questions[index].options_only && option.is_none() && !is_value {
+            let labels: Vec<_> = options().map(|option| format!("{:?}", option.label)).collect();
+            let id = &questions[index].id;
+            return Err(Error::invalid(format!("The question {id:?} takes only {}.", labels.join(", "))));
+        }
         chosen[index]
             .push(option.map_or(value, |option| option.value.as_ref().unwrap_or(&option.label)).into());
     }
@@ -271,7 +306,8 @@ fn answers<'a>(questions: &[Question], typed: impl Iterator<Item = &'a str>) -> 
         [only] => Ok((question.id.clone(), only.clone().into())),
         _ => Err(Error::invalid(format!("The question {:?} takes one answer.", question.id))),
     };
-    questions.iter().zip(chosen).map(answer).collect()
+    let asked = questions.iter().zip(chosen);
+    asked.filter(|(question, values)| !(question.optional && values.is_empty())).map(answer).collect()
 }
 
 #[cfg(test)]
@@ -282,6 +318,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_whole_id_does_not_name_a_later_request() {
+        let [first, tenth] =
+            [1, 10].map(|number| format!("runtime-request:provider:codex:native-request:{number}"));
+        assert!(names(&first, &first) && names("request:10", &tenth) && !names(&first, &tenth));
+    }
+
+    #[test]
     fn answers_are_matched_to_questions_and_options() {
         let option = |label: &str, value: Option<&str>| Choice {
             label: label.into(),
@@ -290,9 +333,9 @@ mod tests {
         };
         let question = |id: &str, options, multi_select| Question {
             id: id.into(),
-            question: String::new(),
             options,
             multi_select,
+            ..Question::default()
         };
         let questions = [
             question("Is a=b?", vec![option("Yes", Some("y"))], false),
@@ -305,6 +348,10 @@ mod tests {
         let expected = json!({"Is a=b?": "y", "targets": ["iOS", "x=1"]});
         assert_eq!(read(&questions, &["is a=b? = YES", "targets=ios", "Targets=x=1"]), Ok(expected));
         assert_eq!(read(&questions[1..], &["ios"]), Ok(json!({"targets": ["iOS"]})));
+        let limited = [Question { optional: true, options_only: true, ..questions[0].clone() }];
+        assert_eq!(read(&limited, &[]), Ok(json!({})));
+        assert_eq!(read(&limited, &["yes"]), Ok(json!({"Is a=b?": "y"})));
+        assert!(read(&limited, &["maybe"]).unwrap_err().contains(r#"takes only "Yes""#));
         for (typed, problem) in [
             (&["targets=iOS"][..], "has no answer"),
             (&["target=iOS"], "is not ID=VALUE"),

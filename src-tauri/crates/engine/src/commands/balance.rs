@@ -64,7 +64,7 @@ impl From<Error> for Exclusion {
     fn from(error: Error) -> Self {
         let reason = error.message.clone();
         match error.code {
-            Code::ModelRequired | Code::ModelDisabled => {
+            Code::ModelRequired | Code::ModelDisabled | Code::InvalidArgument => {
                 Self { kind: "model-unavailable", reason, error: None }
             }
             Code::PermissionRequired | Code::UserOnly => {

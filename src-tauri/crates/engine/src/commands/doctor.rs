@@ -11,7 +11,7 @@ use t3threads_api::{
     time,
     wire::Host,
 };
-use t3threads_t3::{Cli, Connection, Server, clock};
+use t3threads_t3::{Cli, Connection, Server, TESTED_WITH, clock};
 
 use super::Call;
 use crate::{
@@ -102,8 +102,11 @@ impl Call {
         for one in ours.iter().chain(&others) {
             if let Some(machine) = &one.machine {
                 checks.add_outcome(format!("index {}", one.name), index(machine), Verdict::Warning);
+                check_understanding(&one.name, machine, checks);
             }
         }
+
+        checks.add("tested with", Verdict::Ok, format!("T3 {TESTED_WITH}"));
 
         let connection = reached.live()?;
         let machine = reached.stored()?;
@@ -233,6 +236,25 @@ fn check_clock(name: &str, server: &Server, checks: &mut Checks) {
     if let Some(difference) = clock::difference(server.clock_skew()) {
         let detail = format!("Its clock is {difference} this computer's. Turn on network time on both.");
         checks.add(format!("clock {name}"), Verdict::Warning, detail);
+    }
+}
+
+/// Names what a machine's T3 has sent that we do not know. No thread text is among it.
+fn check_understanding(name: &str, machine: &Machine, checks: &mut Checks) {
+    let mirror = machine.mirror();
+    let mut met = mirror.unrecognised.clone();
+    // Stored rows can be from before the engine started.
+    for stored in mirror.threads.values().filter_map(|entry| entry.row.unrecognised.clone()) {
+        met.entry(stored).or_insert(1);
+    }
+    if !met.is_empty() {
+        let names: Vec<_> = met.iter().map(|(name, count)| format!("{name} ({count}×)")).collect();
+        let detail = format!(
+            "T3 {} has sent what this t3threads does not know: {}. Update t3threads, or report this line.",
+            mirror.facts.server_version,
+            names.join(", ")
+        );
+        checks.add(format!("unknown {name}"), Verdict::Warning, detail);
     }
 }
 

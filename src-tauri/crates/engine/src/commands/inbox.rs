@@ -9,6 +9,8 @@ use t3threads_api::{
     model::Attention,
 };
 
+use t3threads_t3::Action;
+
 use super::{Call, rows};
 use crate::{
     fleet::Reached,
@@ -63,7 +65,12 @@ impl Handle<Inbox> for Call {
 impl Handle<Dismiss> for Call {
     async fn handle(&self, input: Dismiss) -> Result<Dismissed> {
         let fleet = self.fleet().await?;
-        let Found { reached, machine, id } = self.thread(&fleet, &input.thread, input.env.as_deref()).await?;
+        let found = self.thread(&fleet, &input.thread, input.env.as_deref()).await?;
+        if self.dismiss_questions(&found).await? {
+            let reference = found.address().reference();
+            return Ok(Dismissed { reference, dismissed: Some(Attention::Input) });
+        }
+        let Found { reached, machine, id } = found;
         let shown = machine.mirror().threads.get(&id).and_then(|entry| entry.state.shown());
         if matches!(shown, Some(Attention::Approval | Attention::Plan)) {
             self.authorise(&fleet, Power::Approve).await?;
@@ -78,5 +85,23 @@ impl Handle<Dismiss> for Call {
         });
         machine.save().await?;
         Ok(Dismissed { reference: lookup::reference(&reached.name, &id), dismissed })
+    }
+}
+
+impl Call {
+    /// A question that blocks nothing stays open in T3 until it is answered or dropped there, and would
+    /// come back with every change to its thread. Says whether such questions were what the inbox showed.
+    async fn dismiss_questions(&self, found: &Found) -> Result<bool> {
+        if found.reached.live().is_err() || !found.row()?.has_pending_user_input {
+            return Ok(false);
+        }
+        let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
+        let is_shown =
+            found.machine.mirror().threads.get(&found.id).is_some_and(|it| it.state.question_blocks_nothing);
+        let questions: Vec<_> = requests.iter().filter(|request| is_shown && request.non_blocking).collect();
+        for question in &questions {
+            self.answer(found, question, Action::DismissQuestion(question.id.clone()), false).await?;
+        }
+        Ok(!questions.is_empty())
     }
 }

@@ -10,7 +10,11 @@ use t3threads_api::{
 };
 use t3threads_t3::Action;
 
-use super::{Call, confirmation, start::ModelChoice, tuning::Tuning};
+use super::{
+    Call, confirmation,
+    model_choice::{self, ModelChoice},
+    tuning::Tuning,
+};
 use crate::work::courier;
 
 impl Handle<Manage> for Call {
@@ -45,6 +49,7 @@ impl Handle<Manage> for Call {
         }
         let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
         if input.action == A::Interrupt {
+            let _gate = found.machine.gate(&found.id).await;
             return self.interrupt(&found, input.dry_run).await;
         }
         let row = found.row()?;
@@ -63,20 +68,20 @@ impl Handle<Manage> for Call {
             A::Unsnooze => Action::Unsnooze,
             A::Pin => Action::Pin,
             A::Unpin => Action::Unpin,
-            A::Archive => Action::Archive,
+            A::Archive => return self.archive(&found, input.dry_run).await,
             A::Unarchive => Action::Unarchive,
             A::Rename => Action::Rename(input.title.ok_or_else(unchecked)?.to_string()),
             A::Mode => Action::SetMode(input.mode.ok_or_else(unchecked)?),
             A::Permission => Action::SetPermission(input.permission.ok_or_else(unchecked)?),
             A::Model => {
-                Action::SetModel(choice.apply(&choice.providers(&*found.reached.live()?).await?, || {
-                    row.model_selection.clone().ok_or_else(|| {
-                        Error::new(
-                            Code::ModelRequired,
-                            "The thread has no model. Give `provider` and `model`.",
-                        )
-                    })
-                })?)
+                let connection = found.reached.live()?;
+                let providers = choice.providers(&connection).await?;
+                let none = || {
+                    Error::new(Code::ModelRequired, "The thread has no model. Give `provider` and `model`.")
+                };
+                let model = choice.apply(&providers, || row.model_selection.clone().ok_or_else(none))?;
+                model_choice::check_switch(&connection.server, &providers, &row, &model)?;
+                Action::SetModel(model)
             }
             A::Snooze => {
                 let (now, until) = (found.reached.live()?.server.now(), input.until.ok_or_else(unchecked)?);

@@ -11,6 +11,7 @@ mod inbox;
 mod interrupt;
 mod listing;
 mod manage;
+mod model_choice;
 mod models;
 mod order;
 pub mod overlap;
@@ -29,6 +30,7 @@ mod terminal;
 mod tuning;
 mod wait;
 mod watch;
+mod worktree_base;
 
 use std::{sync::Arc, time::Duration};
 

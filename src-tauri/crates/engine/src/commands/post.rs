@@ -214,17 +214,25 @@ impl Call {
                 last_live = Instant::now();
             }
             if Instant::now() >= limit.min(last_live + AWAY_LIMIT) {
-                return self.give_up(position).await;
+                let is_live = last_live.elapsed() < Duration::from_secs(1);
+                return self.give_up(position, is_live).await;
             }
             let _ = tokio::time::timeout(Duration::from_secs(1), signal.changed()).await;
         }
     }
 
     /// Stops waiting. What has not been sent is dropped; what may have been is seen through later.
-    async fn give_up(&self, position: i64) -> Result<Arc<Parcel>> {
+    async fn give_up(&self, position: i64, is_live: bool) -> Result<Arc<Parcel>> {
+        let waiting_for = self.engine.work.waiting_for.lock().get(&position).cloned().filter(|_| is_live);
+        let not_sent = waiting_for.map_or_else(courier::not_sent, |what| {
+            let message = format!(
+                "Nothing was sent: it is still waiting for {what}. Add --enqueue to have it wait on."
+            );
+            Error::new(Code::ThreadBusy, message)
+        });
         self.engine.edit(|ledger| match ledger.parcels.get(&position) {
             Some(parcel) if parcel.status == MessageStatus::Pending && !parcel.left_unknown => {
-                ledger.fail(position, courier::not_sent());
+                ledger.fail(position, not_sent);
             }
             _ => drop(ledger.change(position, |parcel| parcel.left_unknown = true)),
         });
@@ -234,9 +242,14 @@ impl Call {
             MessageStatus::Accepted => Ok(parcel),
             MessageStatus::Failed | MessageStatus::Cancelled => Err(failure(&parcel)),
             MessageStatus::Pending | MessageStatus::Dispatching => {
+                let cause = match (is_live, &parcel.launch) {
+                    (false, _) => "The machine went away before its receipt came",
+                    (true, Some(_)) => "T3 is still preparing the thread",
+                    (true, None) => "T3 has not given its receipt yet",
+                };
                 let message = format!(
-                    "The machine went away before its receipt came. Do not send this again: t3threads delivers it once when \
-                     the machine is back, and `t3threads queued --id {}` shows how that went.",
+                    "{cause}. Do not send this again: t3threads sees that it is delivered once, and \
+                     `t3threads queued --id {}` shows how that went.",
                     parcel.id
                 );
                 Err(with_ids(

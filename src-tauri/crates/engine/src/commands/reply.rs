@@ -38,7 +38,7 @@ impl Call {
             let (mut over, thread) = (false, &parcel.to.thread);
             if let Some(machine) = machine.as_ref().filter(|_| parcel.status == MessageStatus::Accepted) {
                 let seen = sight(machine, thread);
-                let asking = matches!(&seen, Sight::Thread(view) if view.state.attention.is_some_and(|need| need <= Attention::Input));
+                let asking = matches!(&seen, Sight::Thread(view) if view.state.waits_for_person() && view.state.attention <= Some(Attention::Input));
                 over = (parcel.started || asking) && has_stopped(&seen, &[Status::Running]);
                 if over && !confirmed {
                     confirmed = machine.confirm().await.is_ok()
@@ -57,6 +57,7 @@ impl Call {
                 answer.thread_status = Some(entry.as_ref().map_or(Status::Deleted, |entry| entry.2.status));
                 if let Some((key, row, state, have)) = entry {
                     answer.attention = state.attention;
+                    answer.non_blocking = state.question_blocks_nothing;
                     if read_at.replace(have) != Some(have) {
                         let (id, latest) = (parcel.message_id.clone(), row.latest_turn.clone());
                         (said, superseded) = self

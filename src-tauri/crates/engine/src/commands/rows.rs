@@ -53,11 +53,7 @@ pub fn compact(machine: &str, mirror: &Mirror, entry: &Entry) -> CompactThread {
         has_pending_user_input: row.has_pending_user_input,
         has_actionable_proposed_plan: row.has_actionable_proposed_plan,
         background_liveness: row.background_liveness.clone(),
-        error: row
-            .session
-            .as_ref()
-            .filter(|_| status == Status::Error)
-            .and_then(|session| session.last_error.clone()),
+        error: entry.problem(),
     }
 }
 

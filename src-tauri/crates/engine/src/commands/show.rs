@@ -6,7 +6,7 @@ use t3threads_api::{
     Result,
     command::Handle,
     commands::{Show, Staleness, Standing},
-    model::{ChangedFile, Request, Status},
+    model::{ChangedFile, Request},
 };
 use t3threads_t3::Checkpoint;
 
@@ -28,7 +28,7 @@ impl Handle<Show> for Call {
             stale_reason: Some(error.message),
             ..reached.staleness()
         });
-        let (key, row, mut thread) = {
+        let (key, row, thread) = {
             let mirror = machine.mirror();
             let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
             (entry.key, entry.row.clone(), rows::compact(&reached.name, &mirror, entry))
@@ -40,9 +40,6 @@ impl Handle<Show> for Call {
                 Ok((messages::notes(db, key)?, checkpoints::of(db, key)?, messages::reply(db, key)?))
             })
             .await?;
-        if thread.status == Status::Error {
-            thread.error = thread.error.or(notes.failure);
-        }
         let mut requests = self.open_requests(&reached, &machine, &id).await?.into_iter();
         Ok(Standing {
             context: reached.context(&machine),
@@ -61,7 +58,8 @@ impl Handle<Show> for Call {
 }
 
 impl Call {
-    /// The requests of a thread and its subagents that can still be answered, oldest first.
+    /// The requests of a thread and its subagents that can still be answered. Those that block come
+    /// first, and then the oldest.
     pub(super) async fn open_requests(
         &self,
         reached: &Reached,
@@ -87,7 +85,7 @@ impl Call {
                 notes.requests.into_iter().map(|request| Request { subagent: subagent.clone(), ..request }),
             );
         }
-        requests.sort_by_key(|request| request.created_at);
+        requests.sort_by_key(|request| (request.non_blocking, request.created_at));
         Ok(requests)
     }
 }

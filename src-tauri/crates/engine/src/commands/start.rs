@@ -1,20 +1,18 @@
 //! `start`.
 
-use std::collections::HashSet;
-
 use t3threads_api::{
     Code, Error, Result,
     caller::Kind,
     command::Handle,
-    commands::{Checkout, Dispatched, MessageStatus, ModelOption, Start},
+    commands::{Checkout, Dispatched, MessageStatus, Start},
     config::{LOCAL, Power},
     input::Text,
     model::{Mode, Permission},
     text,
 };
-use t3threads_t3::{Connection, GitCheckout, Launch, Model, Project, Provider, Settings, Workspace};
+use t3threads_t3::{Connection, GitCheckout, Launch, Project, Provider, Settings, Workspace};
 
-use super::{Call, identity::user_only, post, tuning::Tuning};
+use super::{Call, identity::user_only, model_choice::ModelChoice, post, tuning::Tuning};
 use crate::{
     fleet::Reached,
     git,
@@ -25,91 +23,6 @@ use crate::{
         sender::Sender,
     },
 };
-
-/// What a command says about the model, on top of the one that is inherited or current.
-pub struct ModelChoice {
-    provider: Option<Text>,
-    model: Option<Text>,
-    options: Option<Vec<ModelOption>>,
-    tuning: Tuning,
-}
-
-impl ModelChoice {
-    pub fn new(
-        provider: Option<Text>,
-        model: Option<Text>,
-        options: Option<Vec<ModelOption>>,
-        json: Option<Text>,
-        tuning: Tuning,
-    ) -> Result<Self> {
-        if provider.is_some() && model.is_none() {
-            return Err(Error::new(Code::ModelRequired, "`provider` needs `model` too."));
-        }
-        let malformed =
-            |error| Error::invalid(format!("`modelOptionsJson` must be a list of {{id, value}}: {error}."));
-        let options = match (options, json) {
-            (Some(_), Some(_)) => {
-                return Err(Error::invalid("Give either `modelOptions` or `modelOptionsJson`, not both."));
-            }
-            (None, Some(json)) => Some(serde_json::from_str::<Vec<ModelOption>>(&json).map_err(malformed)?),
-            (options, None) => options,
-        };
-        let mut ids = HashSet::new();
-        let is_plain = |option: &ModelOption| {
-            option.value.is_string() || option.value.is_number() || option.value.is_boolean()
-        };
-        if let Some(bad) =
-            options.iter().flatten().find(|option| !ids.insert(&*option.id) || !is_plain(option))
-        {
-            return Err(Error::invalid(format!(
-                "The model option {:?} must come once, with a string, number or boolean.",
-                &*bad.id
-            )));
-        }
-        Ok(Self { provider, model, options, tuning })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.model.is_none() && self.options.is_none() && self.tuning.is_empty()
-    }
-
-    /// T3 is asked only if there are names or shortcuts to look up.
-    pub async fn providers(&self, connection: &Connection) -> Result<Vec<Provider>> {
-        if self.model.is_none() && self.tuning.is_empty() {
-            Ok(Vec::new())
-        } else {
-            Ok(connection.config().await?.1)
-        }
-    }
-
-    /// Options belong to their model, so another model starts without any.
-    pub fn apply(&self, providers: &[Provider], base: impl FnOnce() -> Result<Model>) -> Result<Model> {
-        let mut chosen = match &self.provider {
-            Some(typed) => {
-                let instance_id = spelt(typed, providers.iter().map(|provider| &provider.instance_id));
-                Model { instance_id, model: String::new(), options: None }
-            }
-            None => base()?,
-        };
-        let own =
-            providers.iter().filter(|it| it.instance_id == chosen.instance_id).flat_map(|it| &it.models);
-        let named = self.model.as_ref().map(|typed| spelt(typed, own.map(|model| &model.slug)));
-        if let Some(model) = named.filter(|model| *model != chosen.model) {
-            chosen = Model { model, options: None, ..chosen };
-        }
-        if let Some(options) = &self.options {
-            chosen.options = Some(Box::new(serde_json::json!(options)));
-        }
-        self.tuning.apply(&mut chosen, providers)?;
-        Ok(chosen)
-    }
-}
-
-/// T3 takes any name, and fails the turn later. One that it does not list may be a custom model, and stays.
-fn spelt<'a>(typed: &str, listed: impl Iterator<Item = &'a String>) -> String {
-    let alike = listed.filter(|name| name.eq_ignore_ascii_case(typed));
-    alike.min_by_key(|name| *name != typed).map_or(typed, |name| name).into()
-}
 
 /// What is asked of whichever machine gets the thread.
 pub struct Task {
@@ -224,13 +137,17 @@ impl Handle<Start> for Call {
             None => false,
         };
         let inherits =
-            field.is_none() && (choice.provider.is_none() || input.permission.is_none() || beyond_caller);
+            field.is_none() && (!choice.names_provider() || input.permission.is_none() || beyond_caller);
         let settings = async { if inherits { connection.settings().await.map(Some) } else { Ok(None) } };
-        let (settings, providers, (workspace, branch)) = tokio::try_join!(
+        let (settings, mut providers, (workspace, branch)) = tokio::try_join!(
             settings,
             choice.providers(&connection),
             self.workspace(&input, reached, &connection, &project)
         )?;
+        let lacks_default = settings.as_ref().is_some_and(|settings| settings.model(&project).is_err());
+        if lacks_default && providers.is_empty() {
+            providers = connection.config().await?.1;
+        }
         // The variable stays the same when another project is named.
         if let Workspace::Existing(folder) = &workspace
             && inherits_worktree
@@ -254,6 +171,7 @@ impl Handle<Start> for Call {
             }
             None => (reached.clone(), task.launch(&project, settings.as_ref(), &providers)?, None),
         };
+        self.check_base(&reached, &launch).await?;
         if routing.is_none() && !input.dry_run {
             self.engine.work.burden.lock().add_start(&machine.id);
         }

@@ -9,7 +9,7 @@ use t3threads_api::{
     command::Handle,
     commands::{Outcome, TurnStatus, Wait, Waited},
     input::Count,
-    model::{Attention, Status},
+    model::Status,
 };
 
 use tokio::time::{Instant, timeout_at};
@@ -36,9 +36,7 @@ pub fn sight(machine: &Machine, thread: &str) -> Sight {
 pub fn has_stopped(sight: &Sight, going: &[Status]) -> bool {
     match sight {
         Sight::Thread(view) => {
-            view.archived
-                || !going.contains(&view.state.status)
-                || view.state.attention.is_some_and(Attention::needs_person)
+            view.archived || !going.contains(&view.state.status) || view.state.waits_for_person()
         }
         Sight::Deleted => true,
         Sight::Unknown | Sight::MachineLost => false,
@@ -102,13 +100,23 @@ async fn outcome(Found { reached, machine, id }: &Found) -> Result<Outcome> {
         Some(LastWord { state, reply, error, .. }) => {
             let (status, attention) = (state.status, state.attention);
             let turn_status = (status == Status::Archived).then(|| turn_status(machine, id, None));
-            Outcome { reference, status, turn_status, attention, error, reply, stale }
+            Outcome {
+                reference,
+                status,
+                turn_status,
+                attention,
+                non_blocking: state.question_blocks_nothing,
+                error,
+                reply,
+                stale,
+            }
         }
         None => Outcome {
             reference,
             status: Status::Deleted,
             turn_status: None,
             attention: None,
+            non_blocking: false,
             error: None,
             reply: None,
             stale: false,

@@ -101,9 +101,13 @@ fn asks(card: &Card, now: Time) -> Vec<Matter> {
     };
     let Ask { occasion, requests, plan, text } = ask;
     let request = |request: &Request| match &request.questions[..] {
+        _ if request.only_in_t3 => {
+            let body = request.reason.as_deref().unwrap_or_default();
+            matter(Attention::Input, &request.id, "Needs an answer in T3", body, Vec::new())
+        }
         _ if !request.is_questions() => {
             let (what, body, buttons) = approval(request);
-            matter(Attention::Approval, &request.id, what, body, buttons)
+            matter(Attention::Approval, &request.id, &what, body, buttons)
         }
         [only] => {
             let options: Vec<_> = only.options.iter().map(|option| &*option.label).collect();
@@ -131,6 +135,7 @@ fn asks(card: &Card, now: Time) -> Vec<Matter> {
         Attention::Approval | Attention::Input => ("Needs an answer in T3".into(), None),
         Attention::Plan => ("Proposes a plan".into(), Some(Button::Reply)),
         Attention::Failed => ("Failed".into(), Some(Button::Reply)),
+        Attention::Unknown => ("Needs a look in T3".into(), None),
         Attention::Silent => {
             (format!("Silent for {}", time::roughly(now.since(card.since))), Some(Button::Interrupt))
         }
@@ -140,10 +145,8 @@ fn asks(card: &Card, now: Time) -> Vec<Matter> {
     vec![matter(attention, occasion, &what, body.unwrap_or_default(), Vec::from_iter(button))]
 }
 
-fn approval(request: &Request) -> (&str, &str, Vec<Button>) {
-    let offers = |decision: &Decision| {
-        request.decisions.is_empty() || request.decisions.contains(&decision.to_string())
-    };
+fn approval(request: &Request) -> (String, &str, Vec<Button>) {
+    let offers = |decision: &Decision| request.offered_decisions().contains(decision);
     let detail = request.detail.as_deref().unwrap_or_default();
     // A banner folds white space, and other scripts can hide or imitate characters.
     let is_plain = detail.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ');
@@ -159,6 +162,7 @@ fn approval(request: &Request) -> (&str, &str, Vec<Button>) {
         "file-read" => "Wants to read files",
         _ => "Needs approval",
     };
+    let what = request.app_name.as_ref().map_or(what.into(), |app| format!("Wants to use {app}"));
     let body = request.detail.as_deref().or(request.reason.as_deref()).unwrap_or_default();
     (what, body, approve.into_iter().chain(deny).collect())
 }

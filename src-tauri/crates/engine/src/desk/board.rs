@@ -171,14 +171,14 @@ impl Board {
                 ask.requests
                     .extend(requests.map(|request| Request { subagent: subagent.clone(), ..request }));
             }
-            ask.requests.sort_by_key(|request| request.created_at);
+            ask.requests.sort_by_key(|request| (request.non_blocking, request.created_at));
             let said = match attention {
                 Attention::Approval | Attention::Input => None,
                 Attention::Plan => {
                     ask.plan = messages::notes(db, key)?.plan;
                     None
                 }
-                Attention::Failed => error.or(messages::notes(db, key)?.failure),
+                Attention::Failed | Attention::Unknown => error,
                 Attention::Silent | Attention::Done => messages::reply(db, key)?,
             };
             ask.text = said.map(|said| text::one_line(&said, EXCERPT));
@@ -229,7 +229,7 @@ fn cards(setting: &Setting, machine: &Machine, marks: &Marks, whole: bool) -> Ve
                 key: entry.key,
                 askers: asking.iter().map(|asker| (asker.key, subagent(asker))).collect(),
                 occasion: status::occasion(&entry.row, &entry.memory, Attention::Done),
-                error: entry.row.session.as_ref().and_then(|session| session.last_error.clone()),
+                error: entry.problem(),
                 current: awaited.is_empty(),
             }
         });

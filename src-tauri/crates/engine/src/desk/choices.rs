@@ -7,7 +7,7 @@ use t3threads_api::{
     desk::queries::{Choices, ModelOffer, Offer, Tuned, Tuning, WorktreeOffer},
     model::Permission,
 };
-use t3threads_t3::{Model, Provider};
+use t3threads_t3::{Model, Provider, default_model};
 
 use super::Desk;
 
@@ -89,7 +89,9 @@ fn models(
     providers.retain(|provider| provider.usable);
     let preset =
         presets.find(|preset| providers.iter().any(|provider| provider.instance_id == preset.instance_id));
-    let (mut offers, mut chosen, mut default) = (Vec::new(), None, None);
+    let preset = preset.or_else(|| default_model(&providers));
+    let mut offers = Vec::new();
+    let mut chosen = None;
     for provider in providers {
         let offer = |model: &str, name: &str| ModelOffer {
             provider: provider.instance_id.clone(),
@@ -113,10 +115,8 @@ fn models(
             .iter()
             .filter(|model| !model.is_legacy && own.is_none_or(|own| own.model != model.slug))
         {
-            default = default.or(model.is_default.then_some(offers.len()));
             offers.push(offer(&model.slug, &model.name));
         }
     }
-    let first = (!offers.is_empty()).then_some(0);
-    (offers, chosen.or(default).or(first))
+    (offers, chosen)
 }

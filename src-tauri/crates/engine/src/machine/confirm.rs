@@ -8,6 +8,8 @@ use t3threads_t3::{Connection, ShellItem};
 use super::{Machine, mirror::Mirror};
 
 const DEADLINE: Duration = Duration::from_secs(60);
+/// A snapshot costs T3 much, so the next catch-up waits this long after one that we asked for.
+const SNAPSHOT_PAUSE: Duration = Duration::from_secs(1);
 
 impl Machine {
     /// Returns once the mirror shows everything that T3 had recorded before this call.
@@ -60,13 +62,13 @@ impl Machine {
 pub async fn run(machine: &Machine, connection: &Connection) -> Error {
     let mut signal = machine.signal.subscribe();
     loop {
-        let (have, wanted, after) = {
-            let mirror = machine.mirror();
-            (
-                mirror.confirmations.have,
-                mirror.confirmations.wanted,
-                mirror.facts.resumable.then_some(mirror.facts.sequence),
-            )
+        let (have, wanted, wants_snapshot, after) = {
+            let mut mirror = machine.mirror();
+            let wants_snapshot = std::mem::take(&mut mirror.confirmations.needs_snapshot);
+            // Cleared first, so that the next connection begins with the snapshot if this one is lost.
+            mirror.facts.resumable &= !wants_snapshot;
+            let after = mirror.facts.resumable.then_some(mirror.facts.sequence);
+            (mirror.confirmations.have, mirror.confirmations.wanted, wants_snapshot, after)
         };
         if have == wanted {
             let _ = signal.changed().await;
@@ -82,10 +84,19 @@ pub async fn run(machine: &Machine, connection: &Connection) -> Error {
                 );
             }
         };
+        let is_unreadable = |item: &ShellItem| matches!(item, ShellItem::Unknown { sequence: Some(_), .. });
+        if !wants_snapshot && items.iter().any(is_unreadable) {
+            machine.update(|mirror| mirror.confirmations.needs_snapshot = true);
+            continue;
+        }
         machine.revise(|mirror| {
-            mirror.catch_up(items);
+            mirror.catch_up(items, wants_snapshot);
+            mirror.facts.resumable |= wants_snapshot;
             mirror.confirmations.have = wanted;
         });
+        if wants_snapshot {
+            tokio::time::sleep(SNAPSHOT_PAUSE).await;
+        }
     }
 }
 

@@ -133,8 +133,26 @@ impl Entry {
     /// The agent cannot go on until a person answers.
     pub fn is_blocked(&self) -> bool {
         let row = &self.row;
-        !self.memory.requests_are_dead
-            && (row.has_pending_approvals || (row.has_pending_user_input && !row.question_is_optional))
+        let asks = row.has_pending_user_input && !status::has_non_blocking_question(row, &self.memory);
+        !self.memory.requests_are_dead && (row.has_pending_approvals || asks)
+    }
+
+    /// Its row shows a question, and its history has yet to say whether the agent waits for the answer.
+    pub fn has_unread_question(&self) -> bool {
+        self.row.has_pending_user_input
+            && self.is_blocked()
+            && self.is_behind()
+            && self.fetch.failure.is_none()
+    }
+
+    /// T3 may still be making its worktree.
+    pub fn is_being_prepared(&self) -> bool {
+        self.row.is_being_prepared && self.is_occupied()
+    }
+
+    /// Why it failed, or why it needs a look in T3.
+    pub fn problem(&self) -> Option<String> {
+        status::problem(&self.row, &self.memory, self.state.status)
     }
 
     pub fn is_behind(&self) -> bool {

@@ -79,7 +79,10 @@ fn choose(machine: &Machine, running: &HashSet<String>) -> (Vec<Task>, Instant) 
     for entry in mirror.threads.values().filter(|entry| entry.is_behind() && !entry.missing) {
         let fetch = &entry.fetch;
         let paced = fetch.failure.is_some()
-            || (!fetch.urgent && entry.is_searchable() && !entry.memory.requests_are_dead);
+            || (!fetch.urgent
+                && entry.is_searchable()
+                && !entry.memory.requests_are_dead
+                && !entry.has_unread_question());
         match fetch.not_before.filter(|due| paced && *due > now) {
             Some(due) => next_due = next_due.min(due),
             None if running.contains(&entry.row.id) => {}
@@ -117,6 +120,10 @@ async fn copy(machine: &Arc<Machine>, connection: &Connection, task: &Task) -> R
         entry.memory.requests_are_dead = history.notes.requests.is_empty()
             && !history.notes.dead_requests.is_empty()
             && entry.has_request_flag();
+        let requests = &history.notes.requests;
+        entry.memory.requests_block_nothing =
+            !requests.is_empty() && requests.iter().all(|it| it.non_blocking);
+        entry.memory.failure = history.notes.failure.clone().filter(|_| status::turn_is(&entry.row, "error"));
         entry.memory.observe(&entry.row, false);
         entry.memory != known
     };

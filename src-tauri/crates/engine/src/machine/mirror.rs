@@ -2,14 +2,14 @@
 
 use std::{
     cmp::Reverse,
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
-use t3threads_api::{Error, Time};
-use t3threads_t3::{Project, ShellChange, ShellItem, Thread};
+use t3threads_api::{Error, Time, model::Status};
+use t3threads_t3::{Project, ShellChange, ShellItem, Thread, Unrecognised};
 
 use super::entry::{self, Entry};
 use crate::{
@@ -25,6 +25,11 @@ const RESUMABLE_GAP: Duration = Duration::from_secs(60);
 pub const QUEUED: &str = "queued message";
 /// Subagents nest far less deeply than this; the limit only ends a cycle.
 const NESTING_LIMIT: usize = 32;
+
+/// Raise it when t3threads comes to read T3's rows or requests differently. The stored ones are then read anew.
+const DECODER_VERSION: u32 = 1;
+/// How many different unknown names are counted for one machine.
+const MOST_UNRECOGNISED: usize = 32;
 
 /// Stored as JSON, so fields may be added but not changed.
 #[derive(Default, Serialize, Deserialize)]
@@ -43,6 +48,8 @@ pub struct Facts {
     pub resumable: bool,
     /// Ids of deleted threads, with the number of each change.
     pub deleted: Vec<(String, u64)>,
+    /// The `DECODER_VERSION` that read the stored rows.
+    pub decoder_version: u32,
 }
 
 pub struct Mirror {
@@ -52,6 +59,8 @@ pub struct Mirror {
     pub confirmations: Confirmations,
     /// By thread: the watchers and messages of ours that will wake it.
     pub wakers: HashMap<String, Vec<String>>,
+    /// How often T3 has sent each name that we do not know, since the engine started.
+    pub unrecognised: BTreeMap<Unrecognised, u64>,
     /// The server's time at the last assessment.
     pub assessed_at: Time,
     server_started_at: Option<Time>,
@@ -79,6 +88,8 @@ pub struct Confirmations {
     pub have: u64,
     /// The request that follows our latest write. Answers wait for it.
     pub owed: u64,
+    /// An event that we could not read has changed the list, so only a snapshot shows how it stands.
+    pub needs_snapshot: bool,
 }
 
 #[derive(Clone, Default)]
@@ -108,6 +119,7 @@ impl Mirror {
             archive,
             confirmations,
             wakers,
+            unrecognised: BTreeMap::new(),
             assessed_at,
             server_started_at: None,
             unsaved,
@@ -126,6 +138,13 @@ impl Mirror {
             && (started_at.is_some()
                 || self.facts.last_seen_at.is_some_and(|seen| Time::now().since(seen) < RESUMABLE_GAP));
         self.facts.resumable &= self.facts.epoch == epoch && same_run;
+        if self.facts.decoder_version != DECODER_VERSION {
+            self.facts.decoder_version = DECODER_VERSION;
+            self.facts.resumable = false;
+            let affected =
+                |entry: &&mut Entry| entry.has_request_flag() || entry.state.status == Status::Error;
+            self.threads.values_mut().filter(affected).for_each(|entry| entry.fetch.wanted += 1);
+        }
         (self.facts.epoch, self.facts.started_at) = (epoch, started_at);
         self.archive.wanted += 1;
         self.archive.failure = None;
@@ -138,12 +157,18 @@ impl Mirror {
     }
 
     /// Applies what a second stream gave. The first may have gone further meanwhile.
-    pub fn catch_up(&mut self, items: Vec<ShellItem>) {
+    pub fn catch_up(&mut self, items: Vec<ShellItem>, wants_snapshot: bool) {
         for item in items {
             match item {
+                // A later change has overtaken it, so it is asked for again.
+                ShellItem::Snapshot { sequence, .. } if wants_snapshot && sequence < self.facts.sequence => {
+                    self.confirmations.needs_snapshot = true;
+                    self.confirmations.wanted += 1;
+                }
+                ShellItem::Snapshot { .. } if wants_snapshot => drop(self.apply(item)),
                 ShellItem::Snapshot { sequence, .. } if sequence <= self.facts.sequence => {}
                 ShellItem::Snapshot { .. } | ShellItem::Change { .. } => drop(self.apply(item)),
-                ShellItem::Repositories(_) | ShellItem::Synchronized => {}
+                ShellItem::Repositories(_) | ShellItem::Synchronized | ShellItem::Unknown { .. } => {}
             }
         }
     }
@@ -172,8 +197,22 @@ impl Mirror {
                 self.change(change);
             }
             ShellItem::Change { .. } => {}
+            ShellItem::Unknown { event, sequence } => {
+                self.count_unrecognised(event);
+                if sequence.is_some() {
+                    self.confirmations.needs_snapshot = true;
+                    self.confirmations.wanted += 1;
+                    self.confirmations.owed = self.confirmations.wanted;
+                }
+            }
         }
         false
+    }
+
+    fn count_unrecognised(&mut self, name: Unrecognised) {
+        if self.unrecognised.len() < MOST_UNRECOGNISED || self.unrecognised.contains_key(&name) {
+            *self.unrecognised.entry(name).or_default() += 1;
+        }
     }
 
     fn change(&mut self, change: ShellChange) {
@@ -236,6 +275,14 @@ impl Mirror {
     pub fn put(&mut self, row: Thread, history: bool) {
         let id = row.id.clone();
         let known = self.threads.contains_key(&id);
+        if let Some(name) = row.unrecognised.clone()
+            && self
+                .threads
+                .get(&id)
+                .is_none_or(|entry| entry.row.unrecognised != row.unrecognised || entry.missing)
+        {
+            self.count_unrecognised(name);
+        }
         let entry = self
             .threads
             .entry(id.clone())

@@ -172,8 +172,14 @@ pub fn task(db: &Connection, thread: i64) -> Result<String> {
 
 /// The agent's last message.
 pub fn reply(db: &Connection, thread: i64) -> Result<Option<String>> {
-    Ok(newest(db, thread, END, |message| message.role == "assistant" && !message.text.is_empty())?
-        .map(|message| message.text))
+    reply_in(db, thread, None)
+}
+
+/// The last reply, unless it belongs to another turn than `turn`.
+pub fn reply_in(db: &Connection, thread: i64, turn: Option<&str>) -> Result<Option<String>> {
+    let last = newest(db, thread, END, |message| message.role == "assistant" && !message.text.is_empty())?;
+    let is_of_turn = |message: &Message| turn.zip(message.turn_id.as_deref()).is_none_or(|(a, b)| a == b);
+    Ok(last.filter(is_of_turn).map(|message| message.text))
 }
 
 fn message(row: &Row) -> Result<Message> {

@@ -79,10 +79,13 @@ impl Address {
         }
     }
 
+    pub fn is_on_this_computer(&self) -> bool {
+        self.place.as_ref().is_some_and(|place| place.starts_with('/'))
+    }
+
     /// Our own names for machines hold only on this computer.
     pub fn as_named_for(&self, reader: Option<&Self>) -> Self {
-        let is_elsewhere =
-            |reader: &&Self| reader.place.as_ref().is_some_and(|place| !place.starts_with('/'));
+        let is_elsewhere = |reader: &&Self| reader.place.is_some() && !reader.is_on_this_computer();
         reader.filter(is_elsewhere).map_or_else(|| self.clone(), |reader| self.portable(reader))
     }
 

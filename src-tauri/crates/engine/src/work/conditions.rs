@@ -36,6 +36,8 @@ pub struct View {
     pub archived: bool,
     /// Its last turn succeeded, and nothing more is coming.
     pub completed: bool,
+    /// T3 shows a state that we do not know, so it may or may not be at work.
+    pub is_unrecognised: bool,
     pub updated_at: Time,
     pub quiet_for: Duration,
     pub occasion: String,
@@ -50,16 +52,17 @@ impl Sight {
             return if mirror.archive.have == mirror.archive.wanted { Self::Deleted } else { Self::Unknown };
         };
         let awaited = entry.row.outcome_in_doubt && entry.is_behind() && entry.fetch.failure.is_none();
-        if entry.missing || (awaited && entry.state.status != Status::Running) {
+        if entry.missing || entry.has_unread_question() || (awaited && entry.state.status != Status::Running)
+        {
             return Self::Unknown;
         }
         let (row, status) = (&entry.row, entry.state.status);
-        let finished =
-            !row.message_not_started && entry.memory.turn(row).is_some_and(|turn| turn.state == "completed");
+        let finished = !row.message_not_started && entry.memory.has_finished(row);
         Self::Thread(View {
             state: entry.state,
             archived: entry.is_archived(),
             completed: status == Status::Completed || (status == Status::Archived && finished),
+            is_unrecognised: row.unrecognised.is_some(),
             updated_at: row.updated_at,
             quiet_for: now.since(row.updated_at),
             occasion: if status == Status::Running {
@@ -108,7 +111,9 @@ pub fn judge(
     let holds = |index: &usize| match (&sights[*index], kind) {
         (Sight::Thread(view), AllCompleted) => view.completed,
         (Sight::Thread(view), AllIdle) => {
-            !view.archived && !matches!(view.state.status, Status::Running | Status::Waiting)
+            !view.archived
+                && !view.is_unrecognised
+                && !matches!(view.state.status, Status::Running | Status::Waiting)
         }
         (Sight::Thread(view), AnyError) => view.state.status == Status::Error,
         (Sight::Thread(view), NeedsAttention) => view.state.attention.is_some_and(Attention::needs_person),
@@ -156,10 +161,7 @@ fn obstacle(kind: ConditionKind, target: &Target, sight: &Sight, age: Duration) 
         Sight::Deleted => return lasting(Reason::Deleted),
         Sight::Thread(view) => view,
     };
-    let needs_person = view
-        .state
-        .attention
-        .is_some_and(|attention| attention.needs_person() && attention != Attention::Failed);
+    let needs_person = view.state.waits_for_person() && view.state.attention != Some(Attention::Failed);
     let reason = match (view.state.status, kind) {
         (_, Changed) => return None,
         // Putting finished work away is no news to someone who only listens for trouble.
@@ -168,6 +170,7 @@ fn obstacle(kind: ConditionKind, target: &Target, sight: &Sight, age: Duration) 
         _ if view.state.attention == Some(Attention::Silent) => Reason::Silent,
         (Status::Error, AllCompleted) => Reason::Failed,
         (Status::Interrupted, AllCompleted | AnyError | NeedsAttention) => Reason::Stopped,
+        (Status::Unknown, _) => Reason::OutcomeUnknown,
         (Status::Running | Status::Waiting, _) if needs_person && view.quiet_for >= PATIENCE => {
             Reason::NeedsPerson
         }
@@ -189,7 +192,12 @@ mod tests {
     fn seen(status: Status, attention: Option<Attention>) -> View {
         let (archived, completed) =
             (status == Status::Archived, matches!(status, Status::Completed | Status::Archived));
-        View { state: State { status, attention, dismissed: false }, archived, completed, ..View::default() }
+        View {
+            state: State { status, attention, ..State::default() },
+            archived,
+            completed,
+            ..View::default()
+        }
     }
 
     /// "fires", "hopeless" or the obstacles' reasons.
@@ -221,6 +229,13 @@ mod tests {
                 ["Failed", "fires", "fires", "fires"],
             ),
             (thread(Status::Interrupted), ["Stopped", "fires", "Stopped", "Stopped"]),
+            (
+                Sight::Thread(View {
+                    is_unrecognised: true,
+                    ..seen(Status::Unknown, Some(Attention::Unknown))
+                }),
+                ["OutcomeUnknown", "OutcomeUnknown", "OutcomeUnknown", "fires"],
+            ),
             (Sight::Thread(asking.clone()), ["", "", "", "fires"]),
             (long(asking), ["NeedsPerson", "NeedsPerson", "NeedsPerson", "fires"]),
             (thread(Status::Archived), ["fires", "Archived", "", ""]),

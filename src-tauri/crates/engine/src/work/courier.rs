@@ -12,14 +12,15 @@ use tokio::time::Instant;
 
 use super::{
     address::{Address, Location},
-    follow::{self, Follower},
+    failed_launch,
+    follow::Follower,
     new_id, notice,
     parcel::{Delivery, Parcel},
     sender::Sender,
 };
 use crate::{
     Engine,
-    machine::{Machine, mirror::Mirror},
+    machine::{Machine, entry::Entry, mirror::Mirror},
 };
 
 /// A waiting parcel looks again this often, besides whenever anything changes.
@@ -35,6 +36,8 @@ const RETRY: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times();
 /// How often a failure that may pass is not taken as final. The tries span about ten seconds.
 pub const TRIES: usize = 8;
+
+const WORKTREE: &str = "the thread's worktree to be made";
 
 /// What a courier does next.
 pub enum Next {
@@ -223,6 +226,11 @@ impl Courier<'_> {
             self.note(parcel, None);
             return Ok(Next::Wait(reason));
         }
+        let is_being_prepared =
+            || machine.mirror().threads.get(&parcel.to.thread).is_some_and(Entry::is_being_prepared);
+        if is_being_prepared() {
+            return Ok(Next::Wait(WORKTREE));
+        }
         if parcel.delivery.steers()
             && connection.server.queues_an_early_steer()
             && self.engine.work.ledger.lock().is_starting(&parcel.to, STEER_PATIENCE)
@@ -247,6 +255,15 @@ impl Courier<'_> {
         let (text, confirmed) = tokio::join!(text, machine.confirm_thread(&parcel.to.thread));
         confirmed?;
         match prompt::check_length(parcel.text.as_ref().unwrap_or(&text)).and_then(|()| check()) {
+            Ok(_) if is_being_prepared() => Ok(Next::Wait(WORKTREE)),
+            Ok(row) if may_lack_worktree(&row) && connection.lacks_worktree(&row.id).await? => {
+                let message = format!(
+                    "T3 never finished preparing the folder of {}, so a message could run in the main checkout. \
+                     Start a new thread.",
+                    parcel.to.reference()
+                );
+                Ok(self.fail(Error::new(Code::WorktreeFailed, message)))
+            }
             Ok(row) => {
                 self.dispatch(
                     &Parcel { text: parcel.text.clone().or(Some(text)), ..parcel.clone() },
@@ -337,7 +354,19 @@ impl Courier<'_> {
                 connection.dispatch(&order).await.map(Some)
             }
         };
-        let outcome = outcome.await;
+        let was_put_away = |mirror: &Mirror| {
+            mirror
+                .threads
+                .get(&parcel.to.thread)
+                .is_some_and(|entry| entry.is_archived() && entry.row.is_being_prepared)
+        };
+        let outcome = tokio::select! {
+            outcome = outcome => outcome,
+            // T3 never answers a launch whose set-up has been cancelled.
+            Ok(()) = machine.until(was_put_away), if parcel.launch.is_some() => {
+                Err(Error::new(Code::RpcRejected, "It was stopped or archived before its task began."))
+            }
+        };
         machine.wrote();
         let error = match outcome {
             Ok(Some(sequence)) => {
@@ -367,11 +396,17 @@ impl Courier<'_> {
             return Ok(Next::Continue);
         }
         Ok(self.fail(if parcel.launch.is_some() {
-            follow::failed_launch(parcel, machine, connection, error).await
+            failed_launch::clean_up(parcel, machine, connection, error).await
         } else {
             error
         }))
     }
+}
+
+/// Whether a thread was given a task, and has neither begun it nor got a worktree.
+fn may_lack_worktree(row: &Thread) -> bool {
+    let has_begun = row.latest_turn.as_ref().is_some_and(|turn| turn.started_at.is_some());
+    row.worktree_path.is_none() && row.latest_user_message_at.is_some() && !has_begun
 }
 
 /// Whether T3 has said no. A fault of its own may have come after the deed, so that is asked twice.

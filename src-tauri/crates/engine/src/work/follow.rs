@@ -1,14 +1,14 @@
 //! Follows an accepted message until it starts or joins a turn. T3 can still hold, cancel or drop it.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use t3threads_api::{Code, Error, Result, Time};
-use t3threads_t3::{Action, Connection, Fate, Order, Workspace};
+use t3threads_api::{Code, Error, Result};
+use t3threads_t3::{Connection, Fate};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
     courier::{Courier, Next, TRIES},
-    new_id,
+    failed_launch,
     parcel::Parcel,
 };
 use crate::{
@@ -48,6 +48,13 @@ impl Follower {
 
 fn not_run(what: impl std::fmt::Display) -> Error {
     Error::new(Code::MessageNotRun, format!("T3 accepted it, but {what}"))
+}
+
+/// The thread's worktree, if that was on this computer and has been removed. Some servers say only
+/// that the agent could not be started.
+fn missing_worktree(parcel: &Parcel, machine: &Machine) -> Option<String> {
+    let folder = machine.mirror().threads.get(&parcel.to.thread)?.row.worktree_path.clone()?;
+    (parcel.to.is_on_this_computer() && !Path::new(&folder).exists()).then_some(folder)
 }
 
 impl Courier<'_> {
@@ -116,10 +123,9 @@ impl Courier<'_> {
             || (restarted && matches!(fate, Some(Fate::Failed(_))));
         let may_run = matches!(fate, Some(Fate::Held | Fate::Unsure) | None);
         let error = match fate {
-            Some(Fate::Started) if !parcel.is_answered() && !has_worktree() => Error::new(
-                Code::WorktreeFailed,
-                "T3 began the task without a worktree, so t3threads stopped it.",
-            ),
+            Some(Fate::Started) if !parcel.is_answered() && !has_worktree() => {
+                Error::new(Code::WorktreeFailed, "T3 began the task without a worktree.")
+            }
             Some(Fate::Absent) if forgotten => {
                 not_run("has since gone back to an older database. Send it again if it still matters.")
             }
@@ -144,7 +150,13 @@ impl Courier<'_> {
                 not_run("cancelled it before it ran. Send it again if it still matters.")
             }
             Some(Fate::Failed(reason)) => {
-                not_run(format_args!("could not start it: {}.", reason.trim_end_matches('.')))
+                let reason = match missing_worktree(parcel, machine) {
+                    Some(folder) => {
+                        format!("its worktree, {folder}, is gone. Restore it, or start a new thread")
+                    }
+                    None => reason.trim_end_matches('.').into(),
+                };
+                not_run(format_args!("could not start it: {reason}."))
             }
             None if self.row_shows_a_start(parcel, machine) => return Ok(self.finish()),
             None => Error::new(
@@ -153,7 +165,7 @@ impl Courier<'_> {
             ),
         };
         if parcel.launch.is_some() && !parcel.is_answered() && !has_worktree() {
-            return Ok(self.fail(failed_launch(parcel, machine, connection, error).await));
+            return Ok(self.fail(failed_launch::clean_up(parcel, machine, connection, error).await));
         }
         self.engine.edit(|ledger| {
             ledger.change(self.position, |parcel| parcel.may_run = may_run);
@@ -195,52 +207,4 @@ impl Courier<'_> {
             row.has_active_turn() || (row.latest_turn.is_some() && !row.message_not_started)
         })
     }
-}
-
-/// Archives what a failed launch left, since a later message to it would run in the main checkout,
-/// and adds to the error what that was.
-pub async fn failed_launch(
-    parcel: &Parcel,
-    machine: &Machine,
-    connection: &Connection,
-    mut error: Error,
-) -> Error {
-    let thread = &parcel.to.thread;
-    let left = match machine.confirm().await {
-        Err(_) => {
-            format!("The thread {} may have been left behind; do not message it.", parcel.to.reference())
-        }
-        Ok(()) if !machine.mirror().threads.get(thread).is_some_and(|entry| entry.is_present(false)) => {
-            "No thread was left behind.".into()
-        }
-        Ok(()) => {
-            let order = Order {
-                command_id: new_id(),
-                thread_id: thread.clone(),
-                created_at: Time::now(),
-                action: Action::Archive,
-            };
-            let archived = connection.dispatch(&order).await.is_ok();
-            machine.wrote();
-            let fate =
-                if archived { "and has been archived" } else { "without a worktree; do not message it" };
-            error = error.with("leftBehind", parcel.to.reference());
-            format!("The thread {} was left behind, {fate}.", parcel.to.reference())
-        }
-    };
-    if let Some(launch) =
-        parcel.launch.as_ref().filter(|launch| matches!(launch.workspace, Workspace::NewWorktree { .. }))
-    {
-        let base = launch.branch.as_deref().unwrap_or_default();
-        error.message = format!(
-            "No worktree could be made from the branch {base} on {}. {}",
-            parcel.to.name, error.message
-        );
-        // Scripts know a refusal by its own code.
-        if error.code != Code::RpcRejected {
-            error.code = Code::WorktreeFailed;
-        }
-    }
-    error.message += &format!(" {left}");
-    error
 }

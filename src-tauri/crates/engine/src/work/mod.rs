@@ -5,6 +5,7 @@ pub mod burden;
 pub mod conditions;
 pub mod courier;
 pub mod described;
+mod failed_launch;
 mod follow;
 mod import;
 pub mod ledger;

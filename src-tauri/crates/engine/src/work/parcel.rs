@@ -8,7 +8,7 @@ use t3threads_api::{
     commands::{MessageDetails, MessageStatus, QueuedMessage, Routing},
     model::Mode,
 };
-use t3threads_t3::{Action, Launch, Order, Outgoing, Thread, Workspace, without_nulls};
+use t3threads_t3::{Action, Launch, Order, Outgoing, Thread, without_nulls};
 
 use super::{address::Address, digest, new_id, notice::Note, sender::Sender};
 
@@ -125,10 +125,7 @@ impl Parcel {
 
     /// Whether the command that sends it at once has all that it waits for.
     pub fn is_answered(&self) -> bool {
-        let wants_worktree = self
-            .launch
-            .as_ref()
-            .is_some_and(|launch| matches!(launch.workspace, Workspace::NewWorktree { .. }));
+        let wants_worktree = self.launch.as_ref().is_some_and(Launch::makes_worktree);
         self.status == MessageStatus::Accepted && (self.has_worktree || !wants_worktree)
     }
 

@@ -82,6 +82,7 @@ pub struct Obstacle {
 pub enum Reason {
     Failed,
     Stopped,
+    OutcomeUnknown,
     Archived,
     Deleted,
     NeedsPerson,
@@ -98,6 +99,7 @@ impl Reason {
         match self {
             Self::Failed => "failed",
             Self::Stopped => "was stopped (interrupted)",
+            Self::OutcomeUnknown => "is not known to have finished, and needs a look in T3",
             Self::Archived => "was archived",
             Self::Deleted => "was deleted",
             Self::NeedsPerson => "has long been waiting for a person",

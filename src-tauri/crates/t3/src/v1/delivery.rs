@@ -1,12 +1,12 @@
-//! Finding out what became of a message or a launch in protocol 1.
+//! Finding out what became of a message in protocol 1.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use t3threads_api::{Code, Result, Time, text};
+use t3threads_api::{Code, Result, Time};
 
 use crate::{
-    Action, Connection, Fate, Order, Server,
+    Connection, Fate, Order, Server, failure,
     http::Api,
     json::{self, Fields},
     order::DISPATCH,
@@ -15,11 +15,8 @@ use crate::{
 /// How long T3 may take to hand a message that it has accepted to the agent.
 const UPTAKE: Duration = Duration::from_secs(1);
 
-/// A launch whose socket has closed is soon abandoned, but may take its next step first.
-const ABANDON_DELAY: Duration = Duration::from_secs(1);
-
 /// The thread's detail: only its newest turns, if those hold the message.
-async fn detail(api: &Api, thread: &str, message: &str) -> Result<Option<Value>> {
+pub async fn detail(api: &Api, thread: &str, message: &str) -> Result<Option<Value>> {
     for query in [&[("turnLimit", "3")][..], &[]] {
         let Some(body) = api.thread(thread, None, query).await? else { break };
         let detail = json::value(&body)
@@ -33,7 +30,7 @@ async fn detail(api: &Api, thread: &str, message: &str) -> Result<Option<Value>>
     Ok(None)
 }
 
-fn has_message(detail: &Value, message: &str) -> bool {
+pub fn has_message(detail: &Value, message: &str) -> bool {
     detail.list("messages").iter().any(|row| row["id"] == message)
 }
 
@@ -50,12 +47,9 @@ fn judge(detail: &Value, message: &str, server_started_at: Option<Time>, now: Ti
     let (before, sent, after) = (&messages[..ours], messages[ours].time("createdAt"), &messages[ours + 1..]);
     let next_sent = after.iter().find(|row| row["role"] == "user").and_then(|row| row.time("createdAt"));
     let is_ours = |time: Option<Time>| time >= sent && (next_sent.is_none() || time < next_sent);
-    let reason = |reason: Option<&str>| {
-        // The detail can go on with a stack trace.
-        Fate::Failed(text::one_line(
-            reason.and_then(|reason| reason.lines().next()).unwrap_or("no reason given"),
-            300,
-        ))
+    let reason = |reason: Option<&str>| match reason.unwrap_or_default() {
+        reason if reason.contains(super::NO_WORKTREE_YET) => Fate::Failed("it found no such base".into()),
+        reason => Fate::Failed(failure::readable(reason)),
     };
     let mut activities = detail.list("activities").iter();
     let refusal =
@@ -102,44 +96,6 @@ pub async fn earlier_receipt(connection: &Connection, order: &Order) -> Result<O
         Err(error) if error.code == Code::RpcRejected => Ok(None),
         Err(error) => Err(error),
     }
-}
-
-/// A launch is several steps, and T3 remembers only the last by its id. So we look at how far the
-/// first attempt came, and ask for the rest.
-pub async fn finish_launch(connection: &Connection, api: &Api, order: &Order) -> Result<Option<u64>> {
-    let Action::Launch(message, _) = &order.action else { return connection.dispatch(order).await.map(Some) };
-    let read = || detail(api, &order.thread_id, &message.id);
-    let mut found = read().await?;
-    if found.is_none() {
-        match connection.dispatch(order).await {
-            // Either the first attempt has only now arrived, or T3 deleted what it had made.
-            Err(error) if error.code == Code::RpcRejected && error.message.contains("already exists") => {}
-            outcome => return outcome.map(Some),
-        }
-    }
-    if found.as_ref().is_none_or(|detail| !has_message(detail, &message.id)) {
-        tokio::time::sleep(ABANDON_DELAY).await;
-        found = read().await?;
-    }
-    let Some(detail) = found else { return earlier_receipt(connection, order).await };
-
-    let mut command = order.described();
-    let steps = command.as_object_mut().and_then(|command| command.shift_remove("bootstrap"));
-    if let Some(Value::Object(mut steps)) =
-        steps.filter(|steps| !has_message(&detail, &message.id) && steps["prepareWorktree"].is_object())
-    {
-        steps.remove("createThread");
-        if detail["worktreePath"].is_string() {
-            steps.remove("prepareWorktree");
-        } else {
-            // Git may have made the branch before it was stopped.
-            let suffix = uuid::Uuid::new_v4().simple().to_string();
-            steps["prepareWorktree"]["branch"] =
-                format!("{}-{}", order.worktree_branch(), &suffix[..4]).into();
-        }
-        command["bootstrap"] = steps.into();
-    }
-    Ok(Some(connection.call(DISPATCH, command).await?["sequence"].as_u64().unwrap_or(0)))
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use t3threads_api::{
     Result, Time,
-    model::{Message, Plan, Request},
+    model::{Message, Plan},
 };
 
 use crate::{
@@ -64,7 +64,7 @@ fn decode(body: &str) -> Result<History> {
     let [named, session] = [thread.latest_turn, thread.session]
         .map(|raw| raw.map(|raw| json::value(raw.get())).unwrap_or_default());
     let turn = super::latest_turn(&named, &session);
-    let (requests, dead_requests) = requests(thread.activities.clone(), &turn, &session);
+    let (requests, dead_requests) = super::requests::read(thread.activities.clone(), &turn, &session);
     let correction =
         correction(&turn, thread.activities.as_deref().unwrap_or_default(), &messages, plan.as_ref());
     Ok(History {
@@ -101,7 +101,7 @@ fn checkpoints_since(rows: Rows, since: Option<Time>) -> (Vec<Value>, u64) {
     (found, from)
 }
 
-/// An interrupted turn is soon rewritten as completed, often within one update of the shell. What
+/// A turn that was interrupted without being named reads as completed. What
 /// lasts is the activity of its first checkpoint, which was captured with the status `missing`.
 fn correction(
     turn: &Value,
@@ -121,11 +121,18 @@ fn correction(
         captures.any(|capture| capture["payload"]["status"] == "missing").then_some(Truth::Interrupted)?
     } else {
         let last = messages.iter().rfind(|message| message.turn_id.as_ref() == Some(&turn_id));
-        let ended_with_words =
-            last.is_some_and(|last| Some(last.updated_at + LAST_WORDS) >= turn.time("completedAt"));
-        (!ended_with_words && plan.is_none()).then_some(Truth::Abrupt)?
+        let ended_with_words = last
+            .is_some_and(|last| Some(last.updated_at + LAST_WORDS) >= turn.time("completedAt"))
+            && !used_a_tool_after(activities, last.map(|last| last.updated_at));
+        let ended_with_a_plan = plan.is_some_and(|plan| plan["turnId"] == turn["turnId"]);
+        (!ended_with_words && !ended_with_a_plan).then_some(Truth::Abrupt)?
     };
     Some(Correction { turn_id, truth })
+}
+
+fn used_a_tool_after(activities: &[&RawValue], time: Option<Time>) -> bool {
+    let newest = activities.iter().rfind(|row| row.get().contains("\"tool.started\""));
+    newest.is_some_and(|row| json::value(row.get()).time("createdAt") > time)
 }
 
 /// T3 can also take a checkpoint in the middle of a turn.
@@ -156,65 +163,4 @@ fn message(row: &Value) -> Option<Message> {
         created_at: row.time("createdAt").unwrap_or_default(),
         ..protocol::message_body(row)
     })
-}
-
-/// The requests that are open, and the ids of those whose agent is gone. T3 leaves those open
-/// until someone tries to answer them.
-fn requests(activities: Rows, turn: &Value, session: &Value) -> (Vec<Request>, Vec<String>) {
-    let running = turn["state"] == "running" || session["status"] == "running";
-    let mut outlived = Vec::new();
-    let (mut open, mut dead_ids): (Vec<Request>, Vec<String>) = Default::default();
-    // Most activities are tool calls with large payloads, which need not be decoded.
-    for activity in activities.into_iter().flatten().filter(|row| row.get().contains("\"requestId\"")) {
-        let activity = json::value(activity.get());
-        let payload = &activity["payload"];
-        let Some(id) = payload.text("requestId") else { continue };
-        let kind = match activity.str("kind").unwrap_or_default() {
-            "approval.requested" => {
-                payload.str("requestKind").or(payload.str("requestType")).unwrap_or("permission")
-            }
-            "user-input.requested" => Request::QUESTIONS,
-            other => {
-                let detail = payload.str("detail").unwrap_or_default().to_lowercase();
-                let dead = detail.contains("stale pending") || detail.contains("unknown pending");
-                let dead = dead && other.ends_with(".respond.failed");
-                if dead || other.ends_with(".resolved") {
-                    let closed = open.extract_if(.., |request| request.id == id);
-                    dead_ids.extend(closed.filter(|_| dead).map(|request| request.id));
-                }
-                continue;
-            }
-        };
-        if !running || activity.str("turnId").is_some_and(|own| turn["turnId"] != own) {
-            outlived.push(id.clone());
-        }
-        open.push(Request {
-            id,
-            kind: kind.into(),
-            detail: payload.text("detail"),
-            detail_cut_short: payload.str("detail").is_some_and(is_cut_short),
-            questions: protocol::questions(payload),
-            created_at: activity.time("createdAt").unwrap_or_default(),
-            ..Request::default()
-        });
-    }
-    dead_ids.extend(open.extract_if(.., |request| outlived.contains(&request.id)).map(|request| request.id));
-    (open, dead_ids)
-}
-
-/// T3 gives Claude's requests as `Tool: ` and at most this many UTF-16 units, and does not mark the cut.
-fn is_cut_short(detail: &str) -> bool {
-    const LIMIT: usize = 400;
-    detail
-        .split_once(": ")
-        .is_some_and(|(tool, rest)| !tool.contains(' ') && rest.encode_utf16().count() == LIMIT)
-}
-
-#[test]
-fn a_command_that_fills_the_limit_counts_as_cut() {
-    let cut = |tool: &str, length| is_cut_short(&format!("{tool}: {}", "x".repeat(length)));
-    assert_eq!(
-        [cut("Bash", 400), cut("Bash", 399), cut("Bash", 401), cut("echo note", 400)],
-        [true, false, false, false]
-    );
 }

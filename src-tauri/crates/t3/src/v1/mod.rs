@@ -2,7 +2,9 @@
 
 pub mod delivery;
 mod history;
+pub mod launch;
 pub mod orders;
+mod requests;
 
 use std::borrow::Cow;
 
@@ -10,7 +12,15 @@ pub use history::history;
 use serde_json::{Value, json};
 use t3threads_api::model::{Session, Turn};
 
-use crate::{Thread, json::Fields};
+use crate::{Thread, Unrecognised, failure, json::Fields};
+
+pub use launch::NO_WORKTREE_YET;
+
+const SESSION_STATUSES: [&str; 7] =
+    ["idle", "starting", "running", "ready", "interrupted", "stopped", "error"];
+const TURN_STATES: [&str; 4] = ["running", "completed", "interrupted", "error"];
+const REQUEST_FLAGS: [&str; 2] = ["hasPendingApprovals", "hasPendingUserInput"];
+const AGENT_EXITED: &str = "The agent's process ended in the middle of its turn.";
 
 /// A checkpoint that comes after the next turn has begun makes T3 name its own turn as the latest
 /// again. The session still names the one that is running.
@@ -26,11 +36,34 @@ fn latest_turn<'a>(named: &'a Value, session: &Value) -> Cow<'a, Value> {
     }
 }
 
+/// T3 calls a turn interrupted when its agent dies. But then the session's end is what ends the turn,
+/// while an interrupt ends the turn first.
+fn agent_exited(turn: &Value, session: &Value) -> bool {
+    turn["state"] == "interrupted"
+        && session["status"] == "stopped"
+        && turn["completedAt"] == session["updatedAt"]
+}
+
+fn unrecognised(row: &Value) -> Option<Unrecognised> {
+    let status = row["session"].str("status").filter(|status| !SESSION_STATUSES.contains(status));
+    let state = row["latestTurn"].str("state").filter(|state| !TURN_STATES.contains(state));
+    let is_unknown_request =
+        |key: &&str| key.starts_with("hasPending") && !REQUEST_FLAGS.contains(key) && row.flag(key);
+    let request = row.as_object()?.keys().map(String::as_str).find(is_unknown_request);
+    status.or(state).map(Unrecognised::status).or(request.map(Unrecognised::request))
+}
+
 pub fn thread(row: &Value, shared: Thread) -> Thread {
     let session = &row["session"];
     let turn = latest_turn(&row["latestTurn"], session);
     let turn_times = ["requestedAt", "startedAt", "completedAt"].map(|key| turn.time(key));
+    let exited = agent_exited(&turn, session);
+    // While T3 makes a worktree, it shows a session that is starting and has no provider.
+    let has_no_agent =
+        session.is_null() || (session["status"] == "starting" && session["providerName"].is_null());
     Thread {
+        is_being_prepared: turn.is_null() && shared.latest_user_message_at.is_some() && has_no_agent,
+        unrecognised: unrecognised(row),
         message_may_follow: turn["state"] == "completed"
             && turn.time("requestedAt") < shared.latest_user_message_at,
         outcome_in_doubt: turn["state"] == "completed",
@@ -38,7 +71,7 @@ pub fn thread(row: &Value, shared: Thread) -> Thread {
         settles_by_age: row["settledOverride"].is_null() && shared.pinned_at.is_none(),
         latest_turn: turn.text("turnId").map(|turn_id| Turn {
             turn_id,
-            state: turn.text("state").unwrap_or_default(),
+            state: if exited { "error".into() } else { turn.text("state").unwrap_or_default() },
             requested_at: turn.time("requestedAt"),
             started_at: turn.time("startedAt"),
             completed_at: turn.time("completedAt"),
@@ -51,7 +84,7 @@ pub fn thread(row: &Value, shared: Thread) -> Thread {
             provider_instance_id: session.text("providerInstanceId"),
             runtime_mode: session.text("runtimeMode"),
             active_turn_id: session.text("activeTurnId"),
-            last_error: session.text("lastError"),
+            last_error: session.str("lastError").or(exited.then_some(AGENT_EXITED)).map(failure::readable),
             updated_at: session.time("updatedAt"),
         }),
         has_pending_approvals: row.flag("hasPendingApprovals"),

@@ -40,7 +40,10 @@ pub fn command(order: &Order) -> Value {
             let (kind, fields) = order.shared().expect("every other action is shared");
             (
                 kind,
-                if matches!(action, Action::SetMode(_) | Action::SetPermission(_)) {
+                if matches!(
+                    action,
+                    Action::SetMode(_) | Action::SetPermission(_) | Action::DismissQuestion(_)
+                ) {
                     dated(fields)
                 } else {
                     fields

@@ -1,10 +1,11 @@
 //! Finding out what became of a message in protocol 2.
 
 use serde_json::Value;
-use t3threads_api::{Result, text};
+use t3threads_api::Result;
 
 use crate::{
     Fate,
+    failure::readable,
     http::Api,
     json::{self, Fields},
 };
@@ -22,6 +23,17 @@ pub async fn fate(api: &Api, thread: &str, message: &str) -> Result<Option<Fate>
         }
     }
     Ok(None)
+}
+
+/// T3 shows a launch's preparation as a command, and does not record what it was to prepare.
+pub async fn lacks_worktree(api: &Api, thread: &str) -> Result<bool> {
+    let Some(body) = api.thread(thread, Some("bounded"), &[]).await? else { return Ok(false) };
+    let projection = &json::value(&body)["projection"];
+    let is_unfinished =
+        |item: &Value| item["input"] == "Preparing workspace" && item["status"] != "completed";
+    Ok(projection["thread"]["worktreePath"].is_null()
+        && projection.list("runs").iter().all(|run| run["startedAt"].is_null())
+        && projection.list("visibleTurnItems").iter().any(|row| is_unfinished(&row["item"])))
 }
 
 fn judge(projection: &Value, message: &str) -> Fate {
@@ -46,10 +58,9 @@ fn judge(projection: &Value, message: &str) -> Fate {
         ("queued", _) if run.flag("queueHeld") => Fate::Held,
         ("queued" | "preparing" | "starting", _) => Fate::Pending,
         ("cancelled", true) => Fate::Cancelled,
-        ("failed", never_began) if never_began || unprepared => Fate::Failed(text::one_line(
-            failure.and_then(|failure| failure.str("message")).unwrap_or("no reason given"),
-            300,
-        )),
+        ("failed", never_began) if never_began || unprepared => {
+            Fate::Failed(readable(failure.and_then(|failure| failure.str("message")).unwrap_or_default()))
+        }
         _ => Fate::Started,
     }
 }

@@ -4,12 +4,34 @@ pub mod delivery;
 mod history;
 pub mod orders;
 mod projection;
+mod requests;
 
 pub use history::history;
 use serde_json::Value;
 use t3threads_api::model::{PullRequest, Session, Turn};
 
-use crate::{Thread, json::Fields};
+use crate::{Thread, Unrecognised, failure, json::Fields};
+
+const RUN_STATUSES: [&str; 11] = [
+    "idle",
+    "queued",
+    "preparing",
+    "starting",
+    "running",
+    "waiting",
+    "completed",
+    "failed",
+    "interrupted",
+    "cancelled",
+    "rolled_back",
+];
+
+fn unrecognised(row: &Value) -> Option<Unrecognised> {
+    let mut statuses = [row.str("activityRunStatus"), row.str("status")].into_iter().flatten();
+    let request = row["pendingRuntimeRequest"].str("kind").filter(|kind| !requests::KINDS.contains(kind));
+    let status = statuses.find(|status| !RUN_STATUSES.contains(status));
+    status.map(Unrecognised::status).or(request.map(Unrecognised::request))
+}
 
 pub fn thread(row: &Value, shared: Thread) -> Thread {
     let request = &row["pendingRuntimeRequest"];
@@ -31,9 +53,17 @@ pub fn thread(row: &Value, shared: Thread) -> Thread {
     let (session_status, turn_state) = states(status);
     let lineage = &row["lineage"];
     let folded = lineage["relationshipToParent"] == "subagent" || lineage.flag("sideChat");
+    // Some releases do not mark such a run in the row, so any run that no person asked for may be one.
+    let may_be_upkeep =
+        status == "completed" && row["latestUserAuthoredMessageAt"] != row["latestUserMessageAt"];
+    let never_began = status == "cancelled" && row["latestRunStartedAt"].is_null();
+    let lacks_reason = status == "failed" && row.str("lastError").is_none();
     Thread {
+        is_being_prepared: status == "preparing",
+        unrecognised: unrecognised(row),
+        request_is_user_only: request.flag("userOnly"),
         parent: lineage.text("parentThreadId").filter(|_| folded),
-        outcome_in_doubt: is_upkeep || (status == "cancelled" && row["latestRunStartedAt"].is_null()),
+        outcome_in_doubt: is_upkeep || may_be_upkeep || never_began || lacks_reason,
         latest_user_message_at: row
             .time("latestUserAuthoredMessageAt")
             .filter(|_| is_upkeep)
@@ -54,7 +84,7 @@ pub fn thread(row: &Value, shared: Thread) -> Thread {
             provider_instance_id: shared.model_selection.as_ref().map(|model| model.instance_id.clone()),
             runtime_mode: shared.runtime_mode.clone(),
             active_turn_id: active_run,
-            last_error: row.text("lastError").filter(|_| status == "failed"),
+            last_error: row.str("lastError").filter(|_| status == "failed").map(failure::readable),
             updated_at: Some(shared.updated_at),
         }),
         has_pending_approvals: request.is_object()

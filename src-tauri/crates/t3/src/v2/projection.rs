@@ -9,8 +9,9 @@ use t3threads_api::{
     model::{Plan, Request, Turn},
 };
 
+use super::requests;
 use crate::{
-    Checkpoint, Correction, Notes, Truth,
+    Checkpoint, Correction, Notes, Truth, failure,
     json::{self, Fields, Rows},
     protocol,
 };
@@ -70,7 +71,7 @@ impl Projection<'_> {
                 .filter_map(|request| request.text("id"))
                 .collect(),
             plan: plan.and_then(|plan| Some(Plan { id: plan.text("id")?, text: plan.text("markdown")? })),
-            failure: error.and_then(|row| row["item"]["failure"].text("message")),
+            failure: error.and_then(|row| row["item"]["failure"].str("message").map(failure::readable)),
             edits: self.edits(&checkpoints),
         };
         (notes, checkpoints.iter().filter_map(|row| protocol::checkpoint(row, TURN)).collect())
@@ -154,10 +155,12 @@ impl Projection<'_> {
     pub fn open_requests(&self, mut items: Vec<Value>) -> Vec<Request> {
         let pending: Vec<_> = self.pending().collect();
         if pending.is_empty() {
-            return Vec::new();
+            let mut cards = mentioning(&self.visible_turn_items, "_request\"").rev();
+            return Vec::from_iter(cards.find_map(|row| requests::card(&row["item"])));
         }
         items.extend(self.items());
-        let mut requests: Vec<_> = pending.iter().filter_map(|pending| request(pending, &items)).collect();
+        let mut requests: Vec<_> =
+            pending.iter().filter_map(|pending| requests::request(pending, &items)).collect();
         requests.sort_by_key(|request| request.created_at);
         requests
     }
@@ -166,26 +169,4 @@ impl Projection<'_> {
 fn is_dead(request: &Value) -> bool {
     request["status"] == "expired"
         || (request["status"] == "pending" && request["responseCapability"]["type"] == "not_resumable")
-}
-
-fn request(request: &Value, items: &[Value]) -> Option<Request> {
-    let item = items.iter().find(|item| item["requestId"] == request["id"]).unwrap_or(&Value::Null);
-    // The prompt is the agent's own words when it gave any, so it never stands for the command.
-    // That is on an item of its own.
-    let native_id = item["nativeItemRef"].str("nativeId");
-    let detail = items
-        .iter()
-        .filter(|other| native_id.is_some() && other["nativeItemRef"].str("nativeId") == native_id)
-        .find_map(|other| other.text("input").or(other.text("fileName")));
-    Some(Request {
-        id: request.text("id")?,
-        kind: request.text("kind")?,
-        reason: item.text("reason").or(item.text("prompt")).filter(|reason| Some(reason) != detail.as_ref()),
-        detail,
-        detail_cut_short: false,
-        questions: protocol::questions(item),
-        decisions: item.list("options").iter().filter_map(|option| option.text("decision")).collect(),
-        created_at: request.time("createdAt").unwrap_or_default(),
-        subagent: None,
-    })
 }
