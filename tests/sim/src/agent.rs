@@ -1,12 +1,14 @@
-//! The scripted agent, which does what the upper-case cues in its prompt say.
+//! The scripted agent, which does what the cues in its prompt say. Besides those of [`script`], it
+//! knows `HOLD`, which lasts until a test ends it or for the seconds given, and `BULK`, a long reply.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::Protocol;
 use crate::model::{Body, FailureKind, RequestKind, RequestState};
-use crate::script::{cue, usual_reply};
+use crate::script::{self, Event, cue, usual_reply};
 use crate::turns::{BEAT, Step};
 use crate::world::{At, World};
 
@@ -28,7 +30,7 @@ fn describe_answers(answers: &Value) -> String {
 impl World {
     /// The first part of a turn, up to any `HOLD`.
     pub fn act(&mut self, at: At) {
-        if self[at].stop_requested {
+        if self[at].stop_requested && cue(&self[at].prompt, "DEAF").is_none() {
             return self.halt(at);
         }
         let prompt = self[at].prompt.clone();
@@ -38,6 +40,9 @@ impl World {
         }
         if let Some(path) = cue(&prompt, "EDIT").filter(|path| !path.is_empty()) {
             self.add(at, Body::Edit(path.into()));
+        }
+        if cue(&prompt, "ASIDE").is_some() {
+            self.add(at, Body::Request { kind: RequestKind::Aside, state: RequestState::Open });
         }
         let Some(seconds) = cue(&prompt, "HOLD") else { return self.conclude(at) };
         self[at].holding = true;
@@ -50,6 +55,9 @@ impl World {
     pub fn conclude(&mut self, at: At) {
         let prompt = self[at].prompt.clone();
         let cued = |name| cue(&prompt, name).is_some();
+        if cue(&prompt, "UNTIL").is_some_and(|file| !Path::new(file).exists()) {
+            return self.schedule(BEAT, at, Step::Conclude);
+        }
         if cued("CRASH") {
             return match self.protocol {
                 Protocol::One => self.stop_session(at.thread),
@@ -57,9 +65,13 @@ impl World {
             };
         }
         if cued("FAIL") {
-            return self.fail(at, FailureKind::Provider, "The model is over capacity.");
+            return self.fail(at, FailureKind::Provider, &script::failure(&prompt));
         }
-        for (name, kind) in [("APPROVAL", RequestKind::Approval), ("QUESTION", RequestKind::Question)] {
+        for (name, kind) in [
+            ("APPROVAL", RequestKind::Approval),
+            ("ACCESS", RequestKind::Access),
+            ("QUESTION", RequestKind::Question),
+        ] {
             let asked = |body: &Body| matches!(body, Body::Request { kind: other, .. } if *other == kind);
             if cued(name) && !self[at].items.iter().any(|item| asked(&item.body)) {
                 self[at].holding = true;
@@ -68,6 +80,11 @@ impl World {
                 }
                 return self.add(at, Body::Request { kind, state: RequestState::Open });
             }
+        }
+        if let Some(name) = cue(&prompt, "EDIT").filter(|_| self.journal.is_some()) {
+            let file = Path::new(self.folder(&self.threads[at.thread])).join(name);
+            std::fs::write(&file, "Written by the simulator.\n").expect("the folder is there");
+            self.note(Event::Wrote, &prompt, &file.to_string_lossy());
         }
         if cued("PLAN") {
             self.add(at, Body::Plan { implemented_at: None });
@@ -79,6 +96,7 @@ impl World {
             text += &format!(" Steered {steers} time(s).");
         }
         self.add(at, Body::Assistant { text, last: true });
+        self.note(Event::Finished, &prompt, "");
         self.complete(at);
     }
 
@@ -87,9 +105,11 @@ impl World {
             return;
         }
         let decision = answer.as_str().unwrap_or("None");
-        self[at].reply = Some(match kind {
-            RequestKind::Approval => format!("Decision was {decision}."),
-            RequestKind::Question => format!("You answered {}", describe_answers(answer)),
+        self.note(Event::Answered, &self[at].prompt, answer["database"].as_str().unwrap_or(decision));
+        self[at].reply = Some(if kind.is_approval() {
+            format!("Decision was {decision}.")
+        } else {
+            format!("You answered {}", describe_answers(answer))
         });
 
         self.schedule(BEAT, at, if decision == "cancel" { Step::Halt } else { Step::Conclude });

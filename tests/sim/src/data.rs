@@ -119,6 +119,7 @@ impl Sim {
                 created_at: world.now(),
                 sequence: world.sequence,
                 worktrees: Vec::new(),
+                is_made_up: true,
             });
         });
         id
@@ -142,6 +143,7 @@ impl Sim {
             runtime_mode: new.runtime_mode.unwrap_or("full-access".into()),
             interaction_mode: new.interaction_mode.unwrap_or("default".into()),
             branch: new.branch,
+            worktree_is_made_up: true,
             worktree: new.worktree.map(|path| path.display().to_string()),
             source: if new.subagent_of.is_some() { "provider" } else { "web" }.into(),
             root: new.subagent_of.as_ref().map(|parent| self.inspect(parent, |_, it| it.root_id().into())),
@@ -230,6 +232,20 @@ impl Sim {
             world[at].prompt = "APPROVAL".into();
             world.conclude(at);
         });
+    }
+
+    /// Has a `HOLD` turn show a card that asks for a secret. Only protocol 2 has those.
+    pub fn ask_for_secret(&self, thread: &str) {
+        self.shared.write(|world| {
+            let at =
+                world.holding_turn(thread).unwrap_or_else(|| panic!("thread {thread} has no turn on HOLD"));
+            world.add(at, Body::SecretCard);
+        });
+    }
+
+    /// From now on, the keys of `changes` replace those of the thread's row.
+    pub fn change_row(&self, thread: &str, changes: Value) {
+        self.edit(thread, |thread| thread.row_changes = changes);
     }
 
     /// Adds an assistant message to a `HOLD` turn.

@@ -23,6 +23,8 @@ pub struct Faults {
     pub omitted_threads: HashSet<String>,
     /// Adds unknown fields, stream kinds and item types, and one malformed row to each snapshot.
     pub junk: bool,
+    /// Every change comes as an event of a kind that no client knows.
+    pub renames_events: bool,
     /// So many commands are applied, and then the socket closes before the receipt.
     pub receipts_to_drop: usize,
     /// So many commands close the socket without being applied.
@@ -32,6 +34,10 @@ pub struct Faults {
     /// How long a thread that was just messaged still looks idle: everywhere on protocol 1, and on
     /// shell streams only on protocol 2.
     pub start_delay: Duration,
+    /// Git does not finish making a worktree for these projects, as with a hook that is slow.
+    pub held_checkouts: HashSet<String>,
+    /// The worktree is made, but these projects' blocking set-up script does not end.
+    pub held_set_ups: HashSet<String>,
     pub service_time: Option<ServiceTime>,
     /// Turns make no progress except through [`Sim::step`](crate::Sim::step).
     pub paused: bool,

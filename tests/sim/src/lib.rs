@@ -42,7 +42,7 @@ impl Protocol {
     pub const BOTH: [Protocol; 2] = [Protocol::One, Protocol::Two];
 
     fn server_version(self) -> &'static str {
-        self.pick("0.0.33", "0.1.10")
+        self.pick("0.0.42", "0.1.10")
     }
 
     /// Chooses the protocol 1 or the protocol 2 form of something.

@@ -18,6 +18,14 @@ pub struct Project {
     pub sequence: u64,
     /// The branch and folder of each worktree made so far.
     pub worktrees: Vec<(String, String)>,
+    /// A test made the project up. One that a client added is a repository only if its folder is.
+    pub is_made_up: bool,
+}
+
+impl Project {
+    pub fn is_repository(&self) -> bool {
+        self.is_made_up || std::path::Path::new(&self.root).join(".git").exists()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -30,6 +38,12 @@ pub struct Thread {
     pub interaction_mode: String,
     pub branch: Option<String>,
     pub worktree: Option<String>,
+    /// A test made up the worktree, so it counts as being there.
+    pub worktree_is_made_up: bool,
+    /// Protocol 1's record of making the worktree.
+    pub set_up: Option<SetUp>,
+    /// Replaces keys of the row, to act out what other versions of T3 send.
+    pub row_changes: Value,
     pub source: String,
     /// Set for a subagent.
     pub parent: Option<String>,
@@ -56,6 +70,14 @@ pub struct Thread {
     pub sequence: u64,
     /// The real time of the last change, which keeps quick changes a millisecond apart.
     pub clock: Millis,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum SetUp {
+    Running,
+    Done,
+    Cancelled,
+    Failed(String),
 }
 
 #[derive(Clone)]
@@ -110,11 +132,13 @@ pub struct Turn {
     pub dequeued: bool,
     pub held: bool,
     pub stop_requested: bool,
-    /// Protocol 1 says `interrupted` only until the checkpoint is saved.
+    /// Protocol 1 says `interrupted` only if the interrupt named the turn.
     pub reads_interrupted: bool,
     /// The agent is waiting on a `HOLD` cue or a request.
     pub holding: bool,
     pub wedged: bool,
+    /// Protocol 1 has stored the message, and has yet to be asked for the turn.
+    pub deferred: bool,
     /// Replaces the usual closing message.
     pub reply: Option<String>,
 }
@@ -150,6 +174,8 @@ pub enum Body {
     Plan {
         implemented_at: Option<Millis>,
     },
+    /// Protocol 2's card that asks for a secret. No request lies behind it.
+    SecretCard,
     Workspace,
     StopRequested,
     Stopped,
@@ -176,7 +202,17 @@ pub enum FailureKind {
 #[derive(Clone, Copy, PartialEq)]
 pub enum RequestKind {
     Approval,
+    /// An approval to use an app.
+    Access,
     Question,
+    /// A question that the agent does not wait on.
+    Aside,
+}
+
+impl RequestKind {
+    pub fn is_approval(self) -> bool {
+        matches!(self, Self::Approval | Self::Access)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -211,8 +247,10 @@ impl Item {
 }
 
 impl Turn {
+    /// Whether the agent waits for an answer.
     pub fn has_open_request(&self) -> bool {
-        self.items.iter().any(Item::is_open_request)
+        let is_aside = |item: &Item| matches!(item.body, Body::Request { kind: RequestKind::Aside, .. });
+        self.items.iter().any(|item| item.is_open_request() && !is_aside(item))
     }
 
     pub fn awaits_approval(&self) -> bool {
@@ -243,6 +281,11 @@ impl Thread {
     /// Whether the thread belongs in the shell.
     pub fn listed(&self) -> bool {
         self.archived_at.is_none() && self.deleted_at.is_none()
+    }
+
+    /// Protocol 1 never records that a set-up was cancelled.
+    pub fn shows_set_up_as_running(&self) -> bool {
+        matches!(self.set_up, Some(SetUp::Running | SetUp::Cancelled))
     }
 
     pub fn root_id(&self) -> &str {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::auth::{self, Kind};
 use crate::clock::Millis;
+use crate::script::Journal;
 use crate::server::{Server, Shared, lock};
 use crate::world::{At, World};
 use crate::{Arrival, Backup, Faults, Protocol, Session, home};
@@ -141,7 +142,10 @@ impl Sim {
 
     fn boot(&self, listener: TcpListener) {
         let mut process = lock(&self.process);
-        self.shared.write(|world| process.orphans.drain(..).for_each(|turn| world.abandon(turn)));
+        self.shared.write(|world| {
+            process.orphans.drain(..).for_each(|turn| world.abandon(turn));
+            world.abandon_set_ups();
+        });
         process.port = port_of(&listener);
         process.started_at = self.shared.read(World::now);
         process.server = Some(Server::start(self.shared.clone(), listener));
@@ -230,6 +234,11 @@ impl Sim {
     /// Every message that clients have sent, in order. A repeat of a known command id is left out.
     pub fn arrivals(&self) -> Vec<Arrival> {
         self.shared.read(|world| world.arrivals.clone())
+    }
+
+    /// Has the agent note what it hears and does, and write the files that `EDIT` names.
+    pub fn keep_journal(&self, journal: Journal) {
+        self.shared.write(|world| world.journal = Some(journal));
     }
 
     pub fn faults<T>(&self, change: impl FnOnce(&mut Faults) -> T) -> T {

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::Protocol;
 use crate::commands::Worktree;
-use crate::model::{Body, Failure, FailureKind, RequestState, Status};
+use crate::model::{Body, Failure, FailureKind, RequestKind, RequestState, Status};
+use crate::script::{Event, cue};
 use crate::world::{At, World};
 
 /// The time between two steps. Longer than the stream's merge window, so that most states are seen.
@@ -101,6 +102,7 @@ impl World {
             Some(_) if self.protocol == Protocol::Two => return,
             // Protocol 1 has no queue: a message that finds a turn running joins it.
             Some(turn) if thread.turns[turn].status == Status::Running => {
+                self.note_heard(at.thread, &self[at].prompt);
                 let message = std::mem::take(&mut self[at].items);
                 self[at].status = Status::Cancelled;
                 return self[At { turn, ..at }].items.extend(message);
@@ -126,6 +128,12 @@ impl World {
             // Protocol 1 leaves no trace of this in the row.
             return self.set_session(at.thread, "ready", None);
         }
+        if let Some(folder) = self.missing_folder(at.thread) {
+            return self.fail(at, FailureKind::Start, &format!("The workspace {folder} does not exist."));
+        }
+        let model = self[at].model.as_ref().unwrap_or(&self.threads[at.thread].model);
+        self.note_heard(at.thread, &self[at].prompt);
+        self.note(Event::Began, &self[at].prompt, model["model"].as_str().unwrap_or_default());
         let now = self.touch(at.thread);
         self.set_session(at.thread, "running", None);
         self[at].status = Status::Running;
@@ -152,7 +160,9 @@ impl World {
         turn.completed_at = Some(now);
         turn.held = false;
         for item in &mut turn.items {
-            if let Body::Request { state: state @ RequestState::Open, .. } = &mut item.body {
+            if let Body::Request { state: state @ RequestState::Open, kind } = &mut item.body
+                && *kind != RequestKind::Aside
+            {
                 *state = RequestState::Cancelled;
             }
         }
@@ -165,8 +175,12 @@ impl World {
     }
 
     fn checkpoint(&mut self, at: At) {
-        self.add(at, Body::Checkpoint);
-        self[at].reads_interrupted = false;
+        let project = self.project(&self.threads[at.thread].project);
+        if project.is_some_and(|project| project.is_repository()) {
+            self.add(at, Body::Checkpoint);
+        } else {
+            self.touch(at.thread);
+        }
         if self[at].status == Status::Waiting {
             self[at].status = Status::Completed;
             self.start_next(at.thread);
@@ -190,7 +204,13 @@ impl World {
         self[at].stop_requested = true;
         if self[at].has_open_request() {
             self.wedge(at);
-        } else if self.protocol == Protocol::Two || self[at].status == Status::Running {
+            return;
+        }
+        if self[at].status == Status::Running {
+            self.note(Event::Interrupted, &self[at].prompt, "");
+        }
+        let is_deaf = cue(&self[at].prompt, "DEAF").is_some();
+        if !is_deaf && (self.protocol == Protocol::Two || self[at].status == Status::Running) {
             self.unschedule(at);
             self.schedule(BEAT, at, Step::Halt);
         }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::clock::{self, Millis};
 use crate::commands::Receipt;
 use crate::model::{AgentSession, Body, Item, Project, Thread};
+use crate::script::{Event, Journal};
 use crate::turns::Timer;
 use crate::{Faults, Protocol, Terminal, new_id};
 
@@ -58,6 +59,8 @@ pub struct World {
     pub load: Option<Value>,
     pub faults: Faults,
     pub wedged: bool,
+    /// Where the agent notes what it hears and does, if a test has asked for that.
+    pub journal: Option<Journal>,
     pub arrivals: Vec<Arrival>,
     /// Sockets that opened under a lower number pass nothing any more.
     pub network: u64,
@@ -86,6 +89,7 @@ impl World {
             load: None,
             faults: Faults::default(),
             wedged: false,
+            journal: None,
             arrivals: Vec::new(),
             network: 0,
             quiet_until: Instant::now(),
@@ -135,6 +139,16 @@ impl World {
     pub fn folder<'a>(&'a self, thread: &'a Thread) -> &'a str {
         let root = || self.project(&thread.project).map_or("", |project| &project.root);
         thread.worktree.as_deref().unwrap_or_else(root)
+    }
+
+    pub fn note(&self, event: Event, prompt: &str, detail: &str) {
+        if let Some(journal) = &self.journal {
+            journal.note(event, prompt, detail);
+        }
+    }
+
+    pub fn note_heard(&self, thread: usize, text: &str) {
+        self.note(Event::Heard, text, self.folder(&self.threads[thread]));
     }
 
     pub fn knows_provider(&self, model: &Value) -> bool {

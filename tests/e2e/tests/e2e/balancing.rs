@@ -146,10 +146,15 @@ fn each_exclusion_gives_its_real_reason() {
     assert!(routing["complete"] == false && !idle.requests().contains(&"RPC server.getConfig".into()));
 
     // No machine lists a tag, so only the one that was asked for can be trusted to have it.
+    let git = "git init -q -b main && git -c user.name=a -c user.email=a@example.test commit -q --allow-empty -m a && git tag v1.0";
+    std::fs::create_dir_all(user.path("code/shop")).unwrap();
+    assert!(
+        user.program("sh").args(["-c", git]).current_dir(user.path("code/shop")).status().unwrap().success()
+    );
     assert_eq!(scene.plan(&["--branch", "v1.0"])["environment"], "local");
     assert_eq!(scene.plan(&["--branch", "trunk"])["environment"], "bare");
     let message = user.fail(
-        &starting(&["--skip-setup", "--provider", "codex", "--model", "m"]),
+        &starting(&["--skip-setup", "--provider", "codex", "--model", "gpt-5.4"]),
         "AUTO_BALANCE_UNAVAILABLE",
     );
     assert_mentions(&message, &["local (worktree-unsupported)", "shy (provider-unavailable)", "--pin-env"]);

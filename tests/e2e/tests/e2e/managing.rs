@@ -26,8 +26,8 @@ fn each_action_changes_the_thread_and_the_next_answer_shows_it() {
             (&["pin"], "pinnedAt", &is_set),
             (&["unpin"], "pinnedAt", &Value::is_null),
             (&["rename", "--title", "new"], "title", &|value| value == "new"),
-            (&["model", "--model", "m2"], "modelSelection", &|value| {
-                *value == json!({"instanceId": "codex", "model": "m2"})
+            (&["model", "--model", "gpt-5.4-mini"], "modelSelection", &|value| {
+                *value == json!({"instanceId": "codex", "model": "gpt-5.4-mini"})
             }),
             (&["mode", "--mode", "plan"], "interactionMode", &|value| value == "plan"),
             (&["permission", "--permission", "auto"], "runtimeMode", &|value| value == "auto"),

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 use t3_sim::{NewTurn, Protocol};
-use t3threads_e2e::{User, eventually};
+use t3threads_e2e::{Mcp, User, eventually};
 
 use crate::{Scene, assert_mentions, column, comes_to_fail, each, furnish};
 
@@ -71,9 +71,19 @@ fn a_long_thread_is_read_whole_only_for_the_files_of_turns_that_were_missed() {
 
 #[test]
 fn t3_compacting_an_idle_thread_changes_nothing() {
+    compacting_changes_nothing(json!({}));
+}
+
+#[test]
+fn compacting_changes_nothing_where_the_row_does_not_mark_it() {
+    compacting_changes_nothing(json!({"latestRunSilent": null}));
+}
+
+fn compacting_changes_nothing(row_changes: Value) {
     let scene = Scene::new(Protocol::Two);
     let Scene { user, t3, .. } = &scene;
     let seen = scene.thread("seen");
+    t3.change_row(&seen, row_changes.clone());
     t3.send_scripted(&seen, "/compact", "IDLE_COMPACTION HOLD");
     t3.finish(&seen, "");
     user.run(&["list"]);
@@ -93,6 +103,7 @@ fn t3_compacting_an_idle_thread_changes_nothing() {
     let said = |thread: &str| user.run(&["read", thread])["messages"].clone();
 
     for (thread, state) in threads {
+        t3.change_row(thread, row_changes.clone());
         scene.reaches(thread, state);
         let before = said(thread);
         // The new title shows that the engine has heard of what came before it.
@@ -143,6 +154,110 @@ fn a_machine_on_a_later_protocol_fails_alone_and_keeps_its_copy_and_its_queue() 
         User::outcome(&mut user.json(&["list", "--env", "studio"])).is_ok()
             && studio.messages(&thread).iter().any(|(_, text)| text.ends_with("\nlater"))
     });
+}
+
+#[test]
+fn a_card_for_a_secret_needs_the_user_and_can_be_answered_only_in_t3() {
+    let scene = Scene::new(Protocol::Two);
+    let thread = scene.busy_thread("asking");
+    scene.t3.ask_for_secret(&thread);
+    let request = scene.reaches(&thread, "running/input")["request"].take();
+    assert_eq!(
+        (&request["onlyInT3"], &request["reason"]),
+        (&json!(true), &json!("It asks for a secret: Deploy key"))
+    );
+    let refusal = scene.user.fail(&["respond", &thread, "--answer", "hunter2"], "UNSUPPORTED_SERVER");
+    assert_mentions(&refusal, &["Only T3 itself"]);
+    assert_eq!(scene.user.run(&["manage", &thread, "--action", "interrupt"])["confirmed"], true);
+}
+
+#[test]
+fn a_question_that_t3_keeps_for_the_user_is_not_an_agents_to_answer() {
+    let scene = Scene::new(Protocol::Two);
+    let thread = scene.thread("asking");
+    scene.t3.send(&thread, "QUESTION");
+    scene.reaches(&thread, "running/input");
+    let mut request = scene.t3.row(&thread)["pendingRuntimeRequest"].take();
+    request["userOnly"] = true.into();
+    scene.t3.change_row(&thread, json!({"pendingRuntimeRequest": request}));
+    let answer = Mcp::connect(&scene.user).call("respond", json!({"thread": thread, "answer": ["SQLite"]}));
+    assert_eq!(answer.unwrap_err()["code"], "USER_ONLY");
+    scene.user.run(&["respond", &thread, "--answer", "SQLite"]);
+}
+
+#[test]
+fn an_old_failure_stays_in_the_inbox_until_t3_settles_it() {
+    for scene in Scene::on_both_protocols() {
+        scene.t3.faults(|faults| faults.clock_skew_seconds = -4 * 24 * 60 * 60);
+        let thread = scene.thread("old");
+        scene.t3.send_scripted(&thread, "go", "FAIL");
+        scene.t3.faults(|faults| faults.clock_skew_seconds = 0);
+        scene.reaches(&thread, "error/failed");
+        scene.t3.settle(&thread);
+        scene.reaches(&thread, "error");
+    }
+}
+
+/// What `doctor` says of the names that the local T3 has sent and that we do not know.
+fn unknown_to_us(user: &User) -> String {
+    let checks = user.run(&["doctor"])["checks"].take();
+    let detail = |name| {
+        checks.as_array().unwrap().iter().find(|it| it["name"] == name).map(|it| it["detail"].to_string())
+    };
+    assert_mentions(&detail("tested with").unwrap(), &["0.0.42"]);
+    detail("unknown local").unwrap_or_default()
+}
+
+#[test]
+fn an_unknown_status_or_request_needs_a_look_and_is_no_finish() {
+    let request = json!({"id": "r", "kind": "payment", "createdAt": "2027-01-01T00:00:00.000Z"});
+    for (protocol, changes, name) in [
+        (Protocol::One, json!({"session": {"status": "paused"}}), "the status paused"),
+        (
+            Protocol::One,
+            json!({"latestTurn": {"turnId": "t", "state": "parked", "requestedAt": "2999-01-01T00:00:00.000Z"}}),
+            "the status parked",
+        ),
+        (Protocol::One, json!({"hasPendingPayment": true}), "the request hasPendingPayment"),
+        (Protocol::Two, json!({"status": "paused"}), "the status paused"),
+        (Protocol::Two, json!({"pendingRuntimeRequest": request}), "the request payment"),
+        (Protocol::Two, json!({"status": "confidential plan"}), "the status (unnamed)"),
+    ] {
+        let scene = Scene::new(protocol);
+        let (user, thread) = (&scene.user, scene.thread("confidential title"));
+        assert_eq!(unknown_to_us(user), "");
+        scene.t3.change_row(&thread, changes);
+        assert_mentions(
+            scene.reaches(&thread, "unknown/unknown")["error"].as_str().unwrap(),
+            &[name, "in T3"],
+        );
+        assert_eq!(column(&user.run(&["inbox"])["items"], "attention"), ["unknown"]);
+        assert_eq!(User::exit(&mut user.json(&["wait", &thread])).0, 6);
+        let reported = unknown_to_us(user);
+        assert!(
+            reported.contains(&format!("{name} (1×)")) && !reported.contains("confidential"),
+            "{reported}"
+        );
+    }
+}
+
+#[test]
+fn a_change_in_an_unknown_event_is_not_missed() {
+    for scene in Scene::on_both_protocols() {
+        let thread = scene.thread("before");
+        scene.titles(&["list"]);
+        scene.t3.faults(|faults| faults.renames_events = true);
+        scene.t3.rename(&thread, "after");
+        eventually("the new title shows", || scene.titles(&["list"]) == ["after"]);
+        assert_mentions(&unknown_to_us(&scene.user), &["the event thread.patched"]);
+
+        // Nor does a wait take the last turn's end for that of one which has just been asked for.
+        scene.t3.send(&thread, "HOLD");
+        assert_eq!(
+            scene.user.run(&["wait", &thread, "--timeout-seconds", "0"])["threads"][0]["status"],
+            "running"
+        );
+    }
 }
 
 /// A user whose local T3 gives one answer to everything.

@@ -124,6 +124,9 @@ fn shortcuts_change_one_model_option_and_keep_the_rest() {
         let kept = r#"[{"id":"other","value":true},{"id":"reasoningEffort","value":"low"}]"#;
         let both = options(&["--model-options-json", kept, "--option", "reasoningEffort=high"]);
         assert_eq!(both, Ok(json!([{"id": "other", "value": true}, high])));
+        scene
+            .t3
+            .set_setting("providers", json!({"codex": {"enabled": true}, "claudeAgent": {"enabled": true}}));
         let claude = options(&["--provider", "claudeAgent", "--model", "claude-opus-5", "--effort", "low"]);
         assert_eq!(claude, Ok(json!([{"id": "effort", "value": "low"}])));
         assert_mentions(

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use t3_sim::Protocol;
 use t3threads_e2e::User;
 
-use crate::{Scene, assert_mentions};
+use crate::{Scene, assert_mentions, furnish};
 
 fn starting<'a>(checkout: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
     let task = ["--prompt", "  Add tests\nto everything", "--permission", "auto"];
@@ -28,11 +28,12 @@ fn the_task_ran_once(scene: &Scene, started: &Value) {
 fn a_dry_run_shows_the_documented_command_and_sends_nothing() {
     for scene in Scene::on_both_protocols() {
         let options = r#"[{"id":"reasoningEffort","value":"high"}]"#;
-        let flags = ["--provider", "codex", "--model", "m1", "--model-options-json", options, "--dry-run"];
+        let flags =
+            ["--provider", "codex", "--model", "gpt-5.4-mini", "--model-options-json", options, "--dry-run"];
         let shown = scene.user.run(&starting("Worktree", &flags));
         let command = &shown["command"];
         let (id, at) = (command["threadId"].as_str().unwrap(), &command["createdAt"]);
-        let model = json!({"instanceId": "codex", "model": "m1", "options": [{"id": "reasoningEffort", "value": "high"}]});
+        let model = json!({"instanceId": "codex", "model": "gpt-5.4-mini", "options": [{"id": "reasoningEffort", "value": "high"}]});
         let expected = json!({
             "type": "thread.turn.start", "commandId": command["commandId"], "threadId": id,
             "message": {"messageId": command["message"]["messageId"], "role": "user", "text": "  Add tests\nto everything", "attachments": []},
@@ -91,6 +92,7 @@ fn a_thread_starts_in_each_kind_of_checkout() {
 fn model_and_permission_are_inherited_from_the_destination() {
     let Scene { user, t3, project } = Scene::new(Protocol::One);
     let arguments = ["start", "--project", "shop", "--checkout", "current", "--prompt", "x", "--dry-run"];
+    t3.set_setting("defaultRuntimeMode", Value::Null);
     user.fail(&arguments, "PERMISSION_REQUIRED");
     let model = json!({"instanceId": "codex", "model": "own", "options": [{"id": "fast", "value": true}]});
     t3.set_setting("defaultRuntimeMode", "full-access".into());
@@ -104,22 +106,22 @@ fn model_and_permission_are_inherited_from_the_destination() {
         (&json!("auto"), &model)
     );
     assert_eq!(
-        command(&["--model", "other"])["modelSelection"],
-        json!({"instanceId": "codex", "model": "other"})
+        command(&["--model", "gpt-5.4-mini"])["modelSelection"],
+        json!({"instanceId": "codex", "model": "gpt-5.4-mini"})
     );
 }
 
 #[test]
-fn a_worktree_that_cannot_be_made_fails_the_start_and_leaves_nothing_to_run() {
-    for scene in Scene::on_both_protocols() {
-        let (code, left) = scene
-            .t3
-            .protocol()
-            .pick(("RPC_REJECTED", "No thread was left"), ("WORKTREE_FAILED", "has been archived"));
-        let message = scene.user.fail(&starting("worktree", &["--branch", "nope"]), code);
-        assert_mentions(&message, &["the branch nope", left, "Reference: local:"]);
-        assert!(scene.titles(&["list"]).is_empty());
-    }
+fn on_another_machine_a_base_that_is_no_branch_must_look_like_a_commit_or_a_tag() {
+    let user = User::default();
+    let studio = user.remote("studio", Protocol::One);
+    furnish(&studio, "there");
+    let from = |base| {
+        let start = ["start", "--env", "studio", "--project", "p", "--checkout", "worktree", "--prompt", "x"];
+        User::outcome(user.json(&start).args(["--dry-run", "--branch", base]))
+    };
+    assert!(["main", "refs/tags/v1", "0123abc"].map(from).iter().all(Result::is_ok));
+    assert_mentions(&from("v1").unwrap_err().to_string(), &["WORKTREE_FAILED", "refs/tags/NAME"]);
 }
 
 #[test]

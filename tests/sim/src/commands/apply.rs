@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::Command;
+use super::{Command, Delivery, Message};
 use crate::Protocol;
 use crate::model::{Body, Failure, FailureKind, RequestKind, RequestState, Status, Thread};
+use crate::script;
 use crate::turns::Step;
 use crate::wire;
 use crate::world::{At, World};
@@ -37,9 +38,9 @@ impl World {
     }
 
     fn obstacle(&self, thread: &Thread, command: &Command) -> Option<&'static str> {
-        use Command::*;
+        use Command::{Archive, Pin, Settle, Snooze, Unarchive, Unpin, Unsettle, Unsnooze};
         let archived = thread.archived_at.is_some();
-        let asking = thread.open_requests().next().is_some();
+        let asking = thread.open_requests().any(|(_, kind)| kind != RequestKind::Aside);
         let any_turn = |test: fn(Status) -> bool| thread.turns.iter().any(|turn| test(turn.status));
         Some(match command {
             Archive if archived => "is already archived",
@@ -49,7 +50,7 @@ impl World {
             Settle | Snooze(_) if asking => "is waiting for an answer",
             Snooze(_) if any_turn(|status| status == Status::Queued) => "has a message queued",
             Snooze(until) if *until <= self.now() => "cannot be snoozed to a time that is not in the future",
-            Message(_) if self.protocol == Protocol::Two && thread.parent.is_some() => {
+            Command::Message(_) if self.protocol == Protocol::Two && thread.parent.is_some() => {
                 "is a subagent and takes no messages"
             }
             _ => return None,
@@ -90,6 +91,8 @@ impl World {
         let now = self.touch(position);
         let thread = &mut self.threads[position];
         match command {
+            // No agent is there to stop yet, so T3 leaves the session as it is.
+            Command::StopSession if thread.shows_set_up_as_running() => {}
             Command::StopSession => self.stop_session(position),
             Command::SetInteractionMode(mode) => thread.interaction_mode = mode,
             Command::SetRuntimeMode(mode) => {
@@ -121,7 +124,10 @@ impl World {
             Command::Unarchive => thread.archived_at = None,
             Command::Archive => {
                 thread.archived_at = Some(now);
-                self.drop_work(position);
+                // Protocol 1 means to stop the agent, but by then no longer finds the thread.
+                if self.protocol == Protocol::Two || thread.turn_in_progress().is_none() {
+                    self.drop_work(position);
+                }
             }
             Command::Delete => {
                 thread.deleted_at.get_or_insert(now);
@@ -199,6 +205,11 @@ impl World {
             let Body::Request { kind, state } = &mut self[at].items[item].body else { unreachable!() };
             let kind = *kind;
             *state = RequestState::Answered { answer: answer.clone(), at: now };
+            if kind == RequestKind::Aside {
+                let Some(choice) = answer["0"].as_str() else { return Ok(()) };
+                let text = format!("{}\n{choice}", script::ASIDE);
+                return self.deliver(thread, Message::new(&text, Delivery::Auto));
+            }
             // After a restart the request is open but its turn is gone.
             heard = self[at].status == Status::Running;
             if heard {

@@ -1,14 +1,16 @@
-//! Making a thread and its workspace along with the first message. No git is run.
+//! Making a thread and its workspace along with the first message. No git is run: a worktree is an
+//! empty folder.
 
 use std::path::Path;
 
-use super::{Command, Fields, Receipt};
-use crate::model::{Body, FailureKind, Status, Thread};
-use crate::new_id;
+use super::{Command, Fields, Message, Receipt};
+use crate::model::{Body, FailureKind, SetUp, Status, Thread};
 use crate::turns::{BEAT, Step};
 use crate::wire::errors::{self, Cause};
 use crate::world::{At, World};
+use crate::{Protocol, new_id};
 
+#[derive(Clone)]
 pub struct Worktree {
     pub base: String,
     pub branch: Option<String>,
@@ -31,23 +33,78 @@ impl World {
         let folder = self.home.join("worktrees").join(repository).join(branch.replace('/', "-"));
         let folder = folder.display().to_string();
         project.worktrees.push((branch.clone(), folder.clone()));
+        std::fs::create_dir_all(&folder).expect("the home is writable");
+        // T3 records the base in git's configuration after it has made the worktree.
+        if Path::new(&project.root).join(".git/config.lock").exists() {
+            return Err("git config failed");
+        }
         (thread.branch, thread.worktree) = (Some(branch), Some(folder));
         self.touch(position);
         Ok(())
     }
 
-    /// Protocol 1. It comes before the receipt is looked up, so a repeated bootstrap fails.
-    pub fn bootstrap_thread(&mut self, thread: Thread) -> Result<(), Cause> {
-        self.create(thread).map(drop).map_err(|reason| errors::bootstrap_thread(&reason))
+    /// The folder that the agent would start in, if that is not there. Both protocols make a worktree anew
+    /// from its branch, and only protocol 1 refuses to go on without one.
+    pub fn missing_folder(&self, thread: usize) -> Option<String> {
+        let thread = &self.threads[thread];
+        let folder = thread.worktree.as_ref().filter(|_| !thread.worktree_is_made_up)?;
+        let own = self.project(&thread.project)?.worktrees.iter().any(|(_, made)| made == folder);
+        if own {
+            std::fs::create_dir_all(folder).expect("the home is writable");
+        }
+        (self.protocol == Protocol::One && !Path::new(folder).is_dir()).then(|| folder.clone())
     }
 
-    /// Protocol 1. If it fails, a thread made by the same command is deleted.
-    pub fn bootstrap_worktree(&mut self, id: &str, worktree: Worktree, new: bool) -> Result<(), Cause> {
-        let Some(thread) = self.position(id) else { return Ok(()) };
-        self.add_worktree(thread, worktree).map_err(|reason| {
-            let deleted = new && self.apply(id, Command::Delete).is_ok();
-            errors::bootstrap_worktree(reason, deleted)
+    /// Protocol 1. It comes before the receipt is looked up, so a repeated bootstrap fails.
+    pub fn bootstrap_thread(&mut self, thread: Thread, message: &Message) -> Result<(), Cause> {
+        let thread = self.create(thread).map_err(|reason| errors::bootstrap_thread(&reason))?;
+        self.defer(thread, message);
+        Ok(())
+    }
+
+    /// Protocol 1. Says whether a worktree is to be made. With no such base, T3 goes on without one.
+    pub fn begin_set_up(&mut self, thread: usize, worktree: &Worktree) -> bool {
+        let project = self.project(&self.threads[thread].project);
+        let is_a_worktree =
+            |name| project.is_some_and(|it| it.worktrees.iter().any(|(branch, _)| branch == name));
+        let has_base = self.refs.contains(&worktree.base) || is_a_worktree(&worktree.base);
+        self.touch(thread);
+        self.threads[thread].set_up = Some(SetUp::Running);
+        if has_base {
+            self.set_session(thread, "starting", None);
+        }
+        has_base
+    }
+
+    /// Protocol 1. If git fails, the thread is deleted.
+    pub fn continue_set_up(&mut self, thread: usize, worktree: Option<Worktree>) -> Result<(), Cause> {
+        if self.threads[thread].set_up == Some(SetUp::Cancelled) {
+            return Err(Cause::Interrupt);
+        }
+        worktree.map_or(Ok(()), |worktree| self.add_worktree(thread, worktree)).map_err(|reason| {
+            self.threads[thread].set_up = Some(SetUp::Failed(reason.into()));
+            let id = self.threads[thread].id.clone();
+            errors::bootstrap_worktree(reason, self.apply(&id, Command::Delete).is_ok())
         })
+    }
+
+    /// Protocol 1's `worktreeSetup.cancel`. It ends the work and tidies nothing up. Says whether a set-up
+    /// was under way.
+    pub fn cancel_set_up(&mut self, id: &str) -> bool {
+        let running = self.position(id).filter(|&it| self.threads[it].shows_set_up_as_running());
+        running.inspect(|&thread| self.threads[thread].set_up = Some(SetUp::Cancelled)).is_some()
+    }
+
+    /// What a protocol 1 server does, as it starts, with the set-ups that its last run left.
+    pub fn abandon_set_ups(&mut self) {
+        for thread in 0..self.threads.len() {
+            if self.threads[thread].shows_set_up_as_running() {
+                let reason = "The server restarted before the worktree was ready.";
+                self.threads[thread].set_up = Some(SetUp::Failed(reason.into()));
+                self.touch(thread);
+                self.set_session(thread, "error", Some(reason));
+            }
+        }
     }
 
     /// Protocol 2's `launchThread`. Returns the thread, and whether this was a repeat.
@@ -106,8 +163,14 @@ impl World {
     }
 
     pub fn prepare(&mut self, at: At, worktree: Option<Worktree>) {
+        let project = &self.threads[at.thread].project;
+        let held = if worktree.is_some() { &self.faults.held_checkouts } else { &self.faults.held_set_ups };
+        if held.contains(project) {
+            return self.schedule(BEAT, at, Step::Prepare(worktree));
+        }
+        let has_script = self.faults.held_set_ups.contains(project);
         match worktree.map_or(Ok(()), |worktree| self.add_worktree(at.thread, worktree)) {
-            Ok(()) => self.schedule(BEAT, at, Step::Start),
+            Ok(()) => self.schedule(BEAT, at, if has_script { Step::Prepare(None) } else { Step::Start }),
             Err(reason) => {
                 self.fail(at, FailureKind::Workspace, &format!("Workspace preparation failed: {reason}"));
             }

@@ -9,6 +9,7 @@ use crate::turns::{BEAT, Step};
 use crate::world::{At, World};
 use crate::{Protocol, new_id};
 
+#[derive(Clone)]
 pub struct Message {
     pub id: String,
     pub text: String,
@@ -20,6 +21,7 @@ pub struct Message {
 }
 
 /// What to do if the thread is busy. Steering and restarting may name the run they mean.
+#[derive(Clone)]
 pub enum Delivery {
     Auto,
     Queue,
@@ -36,6 +38,15 @@ impl Message {
 
 impl World {
     pub fn deliver(&mut self, thread: usize, message: Message) -> Result<(), String> {
+        let is_deferred = |turn: &Turn| turn.deferred && turn.message_id == message.id;
+        if let Some(turn) = self.threads[thread].turns.iter().position(is_deferred) {
+            let at = At { thread, turn };
+            self[at].deferred = false;
+            self[at].status = Status::Queued;
+            self.publish(thread);
+            self.schedule_start(at);
+            return Ok(());
+        }
         let joins = self.turn_to_join(thread, &message.delivery)?;
         self.prepare_for(thread, &message);
         match joins {
@@ -116,7 +127,18 @@ impl World {
     /// Protocol 1 only stores the message. Until the start, the thread looks as it did before.
     fn accept(&mut self, thread: usize, message: Message) {
         let at = self.open_turn(thread, message, Status::Queued);
-        if self.threads[thread].listed() {
+        self.schedule_start(at);
+    }
+
+    /// Protocol 1 stores a new thread's first message before it makes the worktree.
+    pub(super) fn defer(&mut self, thread: usize, message: &Message) {
+        self.prepare_for(thread, message);
+        let at = self.open_turn(thread, message.clone(), Status::Cancelled);
+        self[at].deferred = true;
+    }
+
+    fn schedule_start(&mut self, at: At) {
+        if self.threads[at.thread].listed() {
             self.schedule(self.faults.start_delay + BEAT, at, Step::Start);
         } else {
             self[at].status = Status::Cancelled;
@@ -142,6 +164,9 @@ impl World {
             let turn = &mut self[at];
             (turn.status, turn.prompt, turn.holding) = (Status::Starting, message.text.clone(), false);
             self.schedule(BEAT, at, Step::Run);
+        }
+        if !self[at].wedged {
+            self.note_heard(at.thread, &message.text);
         }
         self.push_message(at, message, "steer");
     }

@@ -20,6 +20,7 @@ const DATED: &[&str] = &[
     "thread.session.stop",
     "thread.approval.respond",
     "thread.user-input.respond",
+    "thread.user-input.dismiss",
     "thread.runtime-mode.set",
     "thread.interaction-mode.set",
 ];
@@ -148,10 +149,10 @@ fn message_dispatch(fields: Fields) -> Result<Message, Cause> {
     })
 }
 
-fn answer(protocol: Protocol, fields: Fields, kind: RequestKind) -> Result<Command, Cause> {
+fn answer(fields: Fields, kind: RequestKind) -> Result<Command, Cause> {
     let answer = match kind {
-        RequestKind::Approval => fields.one_of("decision", protocol.pick(&DECISIONS[..4], DECISIONS))?.into(),
-        RequestKind::Question => fields.object("answers")?.0.clone(),
+        RequestKind::Approval | RequestKind::Access => fields.one_of("decision", DECISIONS)?.into(),
+        RequestKind::Question | RequestKind::Aside => fields.object("answers")?.0.clone(),
     };
     Ok(Command::Answer { request: fields.name("requestId")?, kind, answer })
 }
@@ -169,11 +170,16 @@ fn command(protocol: Protocol, kind: &str, thread: &str, fields: Fields) -> Resu
         }
         (Two, "thread.stop") => Command::Interrupt { turn: None, hold_queue: true },
         (One, "thread.session.stop") => Command::StopSession,
-        (One, "thread.approval.respond") => answer(protocol, fields, RequestKind::Approval)?,
-        (One, "thread.user-input.respond") => answer(protocol, fields, RequestKind::Question)?,
+        (One, "thread.approval.respond") => answer(fields, RequestKind::Approval)?,
+        (One, "thread.user-input.respond") => answer(fields, RequestKind::Question)?,
+        (_, "thread.user-input.dismiss") => Command::Answer {
+            request: fields.name("requestId")?,
+            kind: RequestKind::Aside,
+            answer: Value::Null,
+        },
         (Two, "runtime-request.respond") => {
             let decided = fields.0.get("decision").is_some();
-            answer(protocol, fields, if decided { RequestKind::Approval } else { RequestKind::Question })?
+            answer(fields, if decided { RequestKind::Approval } else { RequestKind::Question })?
         }
         (_, "thread.runtime-mode.set") => {
             Command::SetRuntimeMode(fields.one_of("runtimeMode", RUNTIME_MODES)?.into())

@@ -44,6 +44,7 @@ impl World {
             created_at,
             sequence,
             worktrees: Vec::new(),
+            is_made_up: false,
         });
         Ok(())
     }

@@ -9,9 +9,10 @@ use tokio::sync::{Notify, mpsc};
 use super::socket::Outgoing;
 use super::{Shared, pause};
 use crate::Faults;
-use crate::Protocol::{self, Two};
+use crate::Protocol::{self, One, Two};
 use crate::auth::{OPERATE, OPERATE_TERMINALS, READ, READ_TERMINALS};
-use crate::commands::{Command, Dispatch, Fields};
+use crate::commands::{Command, Dispatch, Fields, Worktree};
+use crate::model::SetUp;
 use crate::turns::BEAT;
 use crate::wire::errors::{self, Cause};
 use crate::wire::{config, projection, shell};
@@ -22,6 +23,8 @@ type Outcome = Result<Value, Cause>;
 enum Method {
     Read(fn(&World, Fields) -> Outcome),
     Subscribe,
+    SubscribeSetUp,
+    CancelSetUp,
     Dispatch,
     Launch,
     Project,
@@ -34,6 +37,8 @@ fn method(protocol: Protocol, tag: &str) -> Option<Method> {
     Some(Method::Read(match (protocol, tag) {
         (_, "orchestration.subscribeShell") => return Some(Method::Subscribe),
         (_, "orchestration.dispatchCommand") => return Some(Method::Dispatch),
+        (One, "subscribeWorktreeSetup") => return Some(Method::SubscribeSetUp),
+        (One, "worktreeSetup.cancel") => return Some(Method::CancelSetUp),
         (Two, "orchestration.launchThread") => return Some(Method::Launch),
         (_, "orchestration.getTurnDiff" | "orchestration.getFullThreadDiff") => crate::wire::diffs::read,
         (Two, "projects.mutate") => return Some(Method::Project),
@@ -130,8 +135,8 @@ impl Call {
             return Some(Err(Cause::Die("Expected object".into())));
         }
         let scope = match method {
-            Method::Read(_) | Method::Subscribe => READ,
-            Method::Dispatch | Method::Launch | Method::Project => OPERATE,
+            Method::Read(_) | Method::Subscribe | Method::SubscribeSetUp => READ,
+            Method::Dispatch | Method::Launch | Method::Project | Method::CancelSetUp => OPERATE,
             Method::Terminal(_) | Method::Attach => OPERATE_TERMINALS,
             Method::Terminals => protocol.pick(OPERATE_TERMINALS, READ_TERMINALS),
         };
@@ -143,6 +148,7 @@ impl Call {
         let outcome = match method {
             Method::Read(read) => return Some(self.shared.read(|world| read(world, fields))),
             Method::Subscribe => return Some(self.subscribe(fields).await),
+            Method::SubscribeSetUp => return Some(self.subscribe_set_up(fields).await),
             Method::Terminals => return Some(self.terminals().await),
             Method::Attach => return Some(self.attach(fields).await),
             _ if self.use_fault(|faults| &mut faults.commands_to_drop) => return None,
@@ -155,6 +161,9 @@ impl Call {
                 self.shared.write(|world| world.change_project(fields))
             }
             Method::Dispatch => self.dispatch(fields).await,
+            Method::CancelSetUp => fields
+                .name("threadId")
+                .map(|id| json!({"cancelled": self.shared.write(|world| world.cancel_set_up(&id))})),
             Method::Launch => self.shared.write(|world| launch(world, fields)),
         };
         (!self.use_fault(|faults| &mut faults.receipts_to_drop)).then_some(outcome)
@@ -169,15 +178,44 @@ impl Call {
 
     async fn dispatch(&self, fields: Fields<'_>) -> Outcome {
         let mut dispatch = Dispatch::parse(self.shared.read(|world| world.protocol), fields)?;
-        let new = dispatch.new_thread.is_some();
-        if let Some(thread) = dispatch.new_thread.take() {
-            self.shared.write(|world| world.bootstrap_thread(*thread))?;
+        if let (Some(thread), Command::Message(message)) = (dispatch.new_thread.take(), &dispatch.command) {
+            self.shared.write(|world| world.bootstrap_thread(*thread, message))?;
         }
-        if let Some(worktree) = dispatch.worktree.take() {
-            // A socket that closes in this time leaves an empty thread behind.
-            pause(BEAT + self.shared.read(|world| world.faults.start_delay)).await;
-            self.shared.write(|world| world.bootstrap_worktree(&dispatch.thread, worktree, new))?;
-        }
-        Ok(json!({"sequence": self.shared.write(|world| record(world, dispatch))?}))
+        let thread = self.shared.read(|world| world.position(&dispatch.thread));
+        let sequence = match thread.zip(dispatch.worktree.take()) {
+            // A task of its own, since T3 goes on with a worktree when the socket closes.
+            Some((thread, worktree)) => {
+                let setting_up = tokio::spawn(set_up(self.shared.clone(), thread, worktree, dispatch));
+                match setting_up.await.expect("the set-up does not panic") {
+                    // A cancelled launch gets no answer at all.
+                    Err(Cause::Interrupt) => std::future::pending().await,
+                    outcome => outcome?,
+                }
+            }
+            None => self.shared.write(|world| record(world, dispatch))?,
+        };
+        Ok(json!({"sequence": sequence}))
     }
+}
+
+/// Protocol 1: makes the worktree, runs the set-up script, and then asks for the turn.
+async fn set_up(
+    shared: Arc<Shared>,
+    thread: usize,
+    worktree: Worktree,
+    dispatch: Dispatch,
+) -> Result<u64, Cause> {
+    let project = shared.read(|world| world.threads[thread].project.clone());
+    let is_cancelled = |world: &World| world.threads[thread].set_up == Some(SetUp::Cancelled);
+    if shared.write(|world| world.begin_set_up(thread, &worktree)) {
+        pause(BEAT + shared.read(|world| world.faults.start_delay)).await;
+        shared.until(|world| is_cancelled(world) || !world.faults.held_checkouts.contains(&project)).await;
+        shared.write(|world| world.continue_set_up(thread, Some(worktree)))?;
+        shared.until(|world| is_cancelled(world) || !world.faults.held_set_ups.contains(&project)).await;
+    }
+    shared.write(|world| {
+        world.continue_set_up(thread, None)?;
+        world.threads[thread].set_up = Some(SetUp::Done);
+        record(world, dispatch)
+    })
 }

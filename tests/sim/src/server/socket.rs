@@ -45,7 +45,7 @@ struct Connection {
     scopes: Vec<String>,
     network: u64,
     out: mpsc::UnboundedSender<Outgoing>,
-    /// Dropped with the socket, which abandons whatever is under way.
+    /// Dropped with the socket, which abandons whatever is under way, but for the making of a worktree.
     tasks: JoinSet<()>,
     calls: HashMap<String, (AbortHandle, Arc<Notify>)>,
 }

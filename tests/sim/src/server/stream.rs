@@ -10,7 +10,8 @@ use super::socket::Outgoing;
 use crate::Protocol;
 use crate::commands::Fields;
 use crate::wire::errors::Cause;
-use crate::wire::shell;
+use crate::wire::{one, shell};
+use crate::world::World;
 
 const MERGE_WINDOW: Duration = Duration::from_millis(10);
 const LONGEST_CATCH_UP: u64 = 1000;
@@ -33,9 +34,24 @@ impl Call {
 
     /// Sends what changed after `cursor`, and moves it on.
     async fn send_changes(&self, cursor: &mut u64) {
-        let (changes, sequence) = self.shared.read(|world| (shell::changes(world, *cursor), world.sequence));
+        let (mut changes, sequence) =
+            self.shared.read(|world| (shell::changes(world, *cursor), world.sequence));
         *cursor = sequence;
+        if self.shared.read(|world| world.faults.renames_events) {
+            changes.iter_mut().for_each(|change| change["kind"] = "thread.patched".into());
+        }
         self.chunk(changes).await;
+    }
+
+    /// Sends the state of a thread's set-up, and then each change of it.
+    pub(super) async fn subscribe_set_up(&self, fields: Fields<'_>) -> Result<Value, Cause> {
+        let id = fields.name("threadId")?;
+        let report = |world: &World| world.thread(&id).map_or(Value::Null, one::set_up);
+        loop {
+            let sent = self.shared.read(report);
+            self.chunk(vec![sent.clone()]).await;
+            self.shared.until(|world| report(world) != sent).await;
+        }
     }
 
     /// Sends only the snapshot.

@@ -16,7 +16,7 @@ pub fn descriptor(world: &World) -> Value {
     let shared = "repositoryIdentity connectionProbe threadSettlement threadSnooze threadPinning \
                   threadTitleRegeneration";
     let own = world.protocol.pick(
-        merge(flags("pullRequests threadPinReorder"), json!({"agentActivityPublishing": false})),
+        merge(flags("pullRequests threadPinReorder threadAutoSettlement"), json!({"agentActivityPublishing": false})),
         flags("threadStop threadVisitedTracking threadPullRequests serverResolvedCommandContext accessTokenRenewal"),
     );
     let mut descriptor = json!({
@@ -53,14 +53,11 @@ pub fn settings(world: &World) -> Value {
         "providers": {"codex": provider(true, "codex"), "claudeAgent": provider(false, "claude")},
         "providerInstances": {},
     });
-    let own = world.protocol.pick(
-        json!({"defaultThreadEnvMode": "local"}),
-        json!({
-            "defaultModelSelection": null, "defaultRuntimeMode": "full-access",
-            "projectSettingsOverrides": {},
-            "projectSettingsFolded": false,
-        }),
-    );
+    let defaults = json!({
+        "defaultModelSelection": null, "defaultRuntimeMode": "full-access", "projectSettingsOverrides": {},
+        "projectSettingsFolded": false,
+    });
+    let own = merge(defaults, world.protocol.pick(json!({"defaultThreadEnvMode": "local"}), json!({})));
     junk(world, merge(merge(shared, own), world.settings.clone().into()))
 }
 
@@ -103,6 +100,7 @@ pub fn config(world: &World) -> Value {
 pub fn refs(world: &World, cwd: &str) -> Value {
     let project =
         world.projects.iter().find(|it| it.root == cwd || it.worktrees.iter().any(|(_, dir)| dir == cwd));
+    let project = project.filter(|project| project.is_repository());
     let refs = project.into_iter().flat_map(|project| {
         let plain = world.refs.iter().enumerate().map(|(n, name)| (name, (n == 0).then_some(&project.root)));
         plain.chain(project.worktrees.iter().map(|(branch, folder)| (branch, Some(folder))))

@@ -11,9 +11,9 @@ pub mod two;
 
 use serde_json::{Value, json};
 
-use crate::Protocol;
 use crate::model::{Item, Thread, Turn};
 use crate::world::World;
+use crate::{Protocol, script};
 
 /// Adds the keys of one object to another.
 pub fn merge(mut base: Value, more: Value) -> Value {
@@ -29,7 +29,8 @@ fn junk(world: &World, value: Value) -> Value {
 }
 
 pub fn row(world: &World, thread: &Thread) -> Value {
-    junk(world, world.protocol.pick::<fn(&World, &Thread) -> Value>(one::row, two::row)(world, thread))
+    let row = world.protocol.pick::<fn(&World, &Thread) -> Value>(one::row, two::row)(world, thread);
+    junk(world, merge(row, thread.row_changes.clone()))
 }
 
 /// Protocol 2's ids are long and hold `:` and `%`, which clients must pass back untouched.
@@ -45,4 +46,13 @@ pub fn request_id(protocol: Protocol, turn: &Turn, item: &Item) -> String {
 fn changed_files(turn: &Turn) -> Value {
     let file = |path| json!({"path": path, "kind": "modified", "additions": 1, "deletions": 0});
     turn.files().map(file).collect()
+}
+
+fn aside() -> Value {
+    let options = script::ASIDE_OPTIONS.map(|label| json!({"label": label, "description": ""}));
+    json!({"id": "0", "header": "Question", "question": script::ASIDE, "options": options})
+}
+
+fn access_options() -> Value {
+    json!(["cancel", "decline", "acceptAlways", "accept"].map(|it| json!({"decision": it, "label": it})))
 }

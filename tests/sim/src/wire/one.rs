@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{changed_files, junk, merge, paging};
+use super::{access_options, aside, changed_files, junk, merge, paging};
 use crate::clock::iso;
-use crate::model::{Body, FailureKind, Item, RequestKind, RequestState, Status, Thread, Turn};
+use crate::model::{Body, FailureKind, Item, RequestKind, RequestState, SetUp, Status, Thread, Turn};
 use crate::script;
 use crate::world::World;
 
@@ -51,8 +51,9 @@ fn checkpoint_status(turn: &Turn) -> &'static str {
 fn stored(thread: &Thread) -> Value {
     let running = started(thread).rfind(|turn| turn.status == Status::Running);
     let session = thread.session.as_ref().map(|session| {
+        let provider = (!thread.shows_set_up_as_running()).then_some(&thread.model["instanceId"]);
         json!({
-            "threadId": thread.id, "status": session.status, "providerName": thread.model["instanceId"],
+            "threadId": thread.id, "status": session.status, "providerName": provider,
             "providerInstanceId": thread.model["instanceId"], "runtimeMode": session.runtime_mode,
             "activeTurnId": running.map(|turn| &turn.id), "lastError": session.error,
             "updatedAt": iso(session.updated_at),
@@ -72,11 +73,11 @@ fn stored(thread: &Thread) -> Value {
 }
 
 pub fn row(_: &World, thread: &Thread) -> Value {
-    let asks = |wanted| thread.open_requests().any(|(_, kind)| kind == wanted);
+    let asks = |approval| thread.open_requests().any(|(_, kind)| kind.is_approval() == approval);
     let derived = json!({
         "latestUserMessageAt": thread.latest_user_message().map(|item| iso(item.at)),
-        "hasPendingApprovals": asks(RequestKind::Approval),
-        "hasPendingUserInput": asks(RequestKind::Question),
+        "hasPendingApprovals": asks(true),
+        "hasPendingUserInput": asks(false),
         "hasActionableProposedPlan": thread.has_open_plan(),
         "backgroundLiveness": thread.background_work.then_some("working"), "planProgress": null,
     });
@@ -123,45 +124,48 @@ fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str,
         }
         Body::Edit(path) => tool("file_change", path, json!({"files": [{"path": path}]})),
         Body::Request { kind, state } => {
-            let id = json!({"requestId": item.id});
-            let approval = json!({"requestKind": "command", "requestType": "command_execution_approval"});
-            let about = |more| merge(merge(id.clone(), approval.clone()), more);
+            let about = match kind {
+                RequestKind::Approval => {
+                    json!({"requestKind": "command", "requestType": "command_execution_approval"})
+                }
+                RequestKind::Access => {
+                    json!({"requestKind": "mcp-elicitation", "requestType": "mcp_elicitation_approval"})
+                }
+                RequestKind::Question => json!({}),
+                RequestKind::Aside => json!({"responseMode": "message"}),
+            };
+            let about = merge(json!({"requestId": item.id}), about);
+            let questions = |question| json!({"questions": [merge(question, json!({"multiSelect": false}))]});
+            let asked = match kind {
+                RequestKind::Approval => json!({"detail": script::command(&turn.prompt)}),
+                RequestKind::Access => {
+                    json!({"detail": script::ACCESS, "appName": script::APP, "options": access_options()})
+                }
+                RequestKind::Question => questions(script::question()),
+                RequestKind::Aside => questions(aside()),
+            };
+            let (tone, requested, resolved, key, withdrawn) = if kind.is_approval() {
+                ("approval", "approval.requested", "approval.resolved", "decision", json!("cancel"))
+            } else {
+                ("info", "user-input.requested", "user-input.resolved", "answers", json!({}))
+            };
             let answer = match state {
                 RequestState::Open => None,
                 RequestState::Answered { answer, .. } => Some(answer.clone()),
-                RequestState::Cancelled if *kind == RequestKind::Approval => Some(json!("cancel")),
-                RequestState::Cancelled => Some(json!({})),
+                RequestState::Cancelled => Some(withdrawn),
             };
-            let (asked, answered) = match kind {
-                RequestKind::Approval => (
-                    (
-                        "approval",
-                        "approval.requested",
-                        about(json!({"detail": script::command(&turn.prompt)})),
-                    ),
-                    answer.map(|it| ("approval", "approval.resolved", about(json!({"decision": it})))),
-                ),
-                RequestKind::Question => {
-                    let questions = [merge(script::question(), json!({"multiSelect": false}))];
-                    (
-                        (
-                            "info",
-                            "user-input.requested",
-                            json!({"requestId": item.id, "questions": questions}),
-                        ),
-                        answer.map(|it| ("info", "user-input.resolved", merge(id, json!({"answers": it})))),
-                    )
-                }
-            };
-            [asked].into_iter().chain(answered).collect()
+            let answered = answer.map(|answer| (tone, resolved, merge(about.clone(), json!({key: answer}))));
+            [(tone, requested, merge(about, asked))].into_iter().chain(answered).collect()
         }
         Body::Failure(failure) => {
             let detail = json!({"detail": failure.message});
             let request = merge(detail.clone(), json!({"requestId": item.id}));
             let (kind, payload) = match failure.kind {
                 FailureKind::Start => ("provider.turn.start.failed", detail),
-                FailureKind::Answer(RequestKind::Approval) => ("provider.approval.respond.failed", request),
-                FailureKind::Answer(RequestKind::Question) => ("provider.user-input.respond.failed", request),
+                FailureKind::Answer(kind) if kind.is_approval() => {
+                    ("provider.approval.respond.failed", request)
+                }
+                FailureKind::Answer(_) => ("provider.user-input.respond.failed", request),
                 _ => ("runtime.error", json!({"message": failure.message})),
             };
             vec![("error", kind, payload)]
@@ -176,6 +180,17 @@ fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str,
         }
         _ => Vec::new(),
     }
+}
+
+/// How far the making of a thread's worktree has come, or null.
+pub fn set_up(thread: &Thread) -> Value {
+    let (phase, agent, error) = match &thread.set_up {
+        None => return Value::Null,
+        Some(SetUp::Running | SetUp::Cancelled) => ("running", "pending", None),
+        Some(SetUp::Done) => ("done", "done", None),
+        Some(SetUp::Failed(reason)) => ("failed", "pending", Some(reason)),
+    };
+    json!({"threadId": thread.id, "phase": phase, "error": error, "stages": [{"id": "agent", "status": agent}]})
 }
 
 fn plan(thread: &Thread, turn: &Turn, item: &Item) -> Option<Value> {
@@ -228,6 +243,13 @@ pub fn read(world: &World, thread: &Thread, limit: Option<usize>, cursor: Option
                 }));
             }
         }
+    }
+    if thread.set_up.is_some() {
+        let record = json!({
+            "id": format!("worktree-setup:{}", thread.id), "tone": "info", "kind": "worktree-setup",
+            "summary": "Worktree", "payload": set_up(thread), "turnId": null, "createdAt": iso(thread.created_at),
+        });
+        log.insert(0, record);
     }
     log.drain(..log.len().saturating_sub(MOST_ACTIVITIES));
     if world.faults.junk {

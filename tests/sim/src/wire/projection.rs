@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::paging::{self, Row};
 use super::two::{self, provider_thread_id, run_id, status_name};
-use super::{changed_files, junk, merge, request_id};
+use super::{access_options, aside, changed_files, junk, merge, request_id};
 use crate::clock::iso;
 use crate::model::{Body, FailureKind, Item, RequestKind, RequestState, Status, Thread};
 use crate::world::World;
@@ -118,11 +118,15 @@ impl<'a> Run<'a> {
             RequestState::Answered { at, .. } => ("resolved", Some(*at)),
             RequestState::Cancelled => ("cancelled", self.it().completed_at),
         };
+        let capability = match kind {
+            RequestKind::Aside => json!({"type": "message"}),
+            _ => json!({"type": "live", "providerSessionId": "provider-session:codex:shared"}),
+        };
         Some(json!({
             "id": request_id(Protocol::Two, self.it(), item), "nodeId": self.node(),
             "providerTurnId": self.provider_turn(), "nativeRequestRef": native(item),
             "kind": two::request_kind(*kind), "status": status,
-            "responseCapability": {"type": "live", "providerSessionId": "provider-session:codex:shared"},
+            "responseCapability": capability,
             "createdAt": iso(item.at), "resolvedAt": resolved.map(iso),
         }))
     }
@@ -194,6 +198,11 @@ impl<'a> Run<'a> {
                             "nativeItemRef": self.it().items.iter().find(|it| matches!(it.body, Body::Command)).map(native),
                         })
                     }
+                    RequestKind::Access => json!({
+                        "type": "approval_request", "requestKind": "mcp-elicitation", "prompt": script::ACCESS,
+                        "appName": script::APP, "options": access_options(),
+                    }),
+                    RequestKind::Aside => json!({"type": "user_input_request", "questions": [aside()]}),
                     RequestKind::Question => {
                         json!({"type": "user_input_request", "questions": [script::question()]})
                     }
@@ -209,11 +218,18 @@ impl<'a> Run<'a> {
                 "type": "proposed_plan", "planId": format!("plan:{}", item.id), "markdown": script::PLAN,
                 "streaming": false,
             }),
+            Body::SecretCard => {
+                let status = if self.it().status.in_progress() { "waiting" } else { "cancelled" };
+                json!({"type": "secret_request", "label": "Deploy key", "status": status})
+            }
             Body::Workspace => {
                 let failed = self.it().failure().is_some_and(|it| it.kind == FailureKind::Workspace);
                 let state = match self.it().status {
                     Status::Preparing => json!({"status": "running", "completedAt": null}),
                     _ if failed => json!({"status": "failed", "exitCode": 1, "outputOmitted": true}),
+                    status @ (Status::Interrupted | Status::Cancelled) if self.it().started_at.is_none() => {
+                        json!({"status": status_name(status)})
+                    }
                     _ => json!({"exitCode": 0, "outputOmitted": true}),
                 };
                 merge(

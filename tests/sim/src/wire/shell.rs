@@ -42,7 +42,7 @@ fn identity(project: &Project) -> Option<Value> {
 fn project(world: &World, project: &Project) -> Value {
     let common = json!({
         "id": project.id, "title": project.title, "workspaceRoot": project.root,
-        "repositoryIdentity": identity(project), "defaultModelSelection": default_model(), "scripts": [],
+        "repositoryIdentity": identity(project), "defaultModelSelection": project.is_made_up.then(default_model), "scripts": [],
         "createdAt": iso(project.created_at), "updatedAt": iso(project.created_at),
     });
     let own = world.protocol.pick(json!({"defaultThreadEnvMode": null, "faviconPath": null}), json!({}));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{merge, paging, request_id};
 use crate::Protocol;
 use crate::clock::iso;
-use crate::model::{Body, Failure, FailureKind, RequestKind, Status, Thread, Turn};
+use crate::model::{Body, Failure, FailureKind, RequestKind, RequestState, Status, Thread, Turn};
 use crate::world::World;
 
 pub fn run_id(thread: &Thread, turn: usize) -> String {
@@ -40,7 +40,11 @@ pub fn is_compaction(turn: &Turn) -> bool {
 }
 
 pub fn request_kind(kind: RequestKind) -> &'static str {
-    if kind == RequestKind::Approval { "command" } else { "user_input" }
+    match kind {
+        RequestKind::Approval => "command",
+        RequestKind::Access => "mcp-elicitation",
+        RequestKind::Question | RequestKind::Aside => "user_input",
+    }
 }
 
 pub fn failure(failure: &Failure) -> Value {
@@ -100,11 +104,16 @@ pub fn row(world: &World, thread: &Thread) -> Value {
     let working = thread.turn_in_progress();
     let activity = working.map(|turn| &thread.turns[turn]);
     let active = working.filter(|&turn| thread.turns[turn].status.interruptible());
-    let request = activity.zip(thread.open_requests().next()).map(|(turn, (item, kind))| {
-        json!({
-            "id": request_id(Protocol::Two, turn, item), "kind": request_kind(kind),
-            "createdAt": iso(item.at),
-        })
+    let open = thread.turns.iter().flat_map(|turn| turn.items.iter().map(move |item| (turn, item)));
+    let request = open.rev().find_map(|(turn, item)| match item.body {
+        Body::Request { kind, state: RequestState::Open } => Some(json!({
+            "id": request_id(Protocol::Two, turn, item), "kind": request_kind(kind), "createdAt": iso(item.at),
+            "blocking": kind != RequestKind::Aside,
+        })),
+        Body::SecretCard if turn.status.in_progress() => Some(json!({
+            "id": item.id, "kind": "user_input", "createdAt": iso(item.at), "blocking": true, "userOnly": true,
+        })),
+        _ => None,
     });
     let error = latest.and_then(|turn| turn.failure()).map(failure).unwrap_or_default();
     let task = || json!({"taskId": "task-1", "kind": "background_task", "description": "Background work"});
@@ -127,11 +136,12 @@ pub fn row(world: &World, thread: &Thread) -> Value {
         "visibleItemCount": paging::rows(thread).filter(|row| row.visible(thread)).count(),
         "titleRegeneration": null,
     });
+    let asked = thread.turns.iter().filter(|turn| !is_compaction(turn) && turn.status != Status::RolledBack);
+    let asked = asked.flat_map(|turn| &turn.items).filter(|item| matches!(item.body, Body::User { .. }));
     let mut row = merge(stored(thread), derived);
+    row["latestUserAuthoredMessageAt"] = json!(asked.max_by_key(|item| item.serial).map(|item| iso(item.at)));
     if latest.is_some_and(is_compaction) {
-        let asked = thread.turns.iter().filter(|turn| !is_compaction(turn)).flat_map(|turn| &turn.items);
-        let asked = asked.filter(|item| matches!(item.body, Body::User { .. })).map(|item| item.at).max();
-        row = merge(row, json!({"latestRunSilent": true, "latestUserAuthoredMessageAt": asked.map(iso)}));
+        row["latestRunSilent"] = true.into();
     }
     row
 }

@@ -131,10 +131,10 @@ fn a_protocol_1_restart_fails_the_turn_and_leaves_its_request_showing() {
 }
 
 #[test]
-fn a_bootstrap_is_abandoned_when_its_socket_closes() {
+fn a_bootstrap_goes_on_when_its_socket_closes() {
     let lab = Lab::new(Protocol::One);
-    lab.faults(|faults| faults.start_delay = std::time::Duration::from_secs(3600));
-    let create = with(lab.row(&lab.thread()), json!({"title": "Abandoned"}));
+    lab.faults(|faults| faults.held_checkouts.insert(lab.project.clone()));
+    let create = with(lab.row(&lab.thread()), json!({"title": "Left alone"}));
     let worktree = json!({"projectCwd": "/app", "baseBranch": "main", "branch": "topic"});
     let bootstrap = json!({"bootstrap": {"createThread": create, "prepareWorktree": worktree}});
     let mut socket = lab.socket();
@@ -144,5 +144,8 @@ fn a_bootstrap_is_abandoned_when_its_socket_closes() {
     drop(socket);
     wait_until("the socket is gone", || lab.open_sockets() == 0);
     assert!(lab.socket().dispatch(start).is_err());
-    assert!(lab.row("new")["latestUserMessageAt"].is_null() && lab.row("new")["worktreePath"].is_null());
+    assert!(lab.row("new")["latestUserMessageAt"].is_string() && lab.row("new")["worktreePath"].is_null());
+    lab.faults(|faults| faults.held_checkouts.clear());
+    wait_until("the task has run", || lab.messages("new").len() == 2);
+    assert!(lab.row("new")["worktreePath"].is_string());
 }

@@ -1,10 +1,20 @@
 //! Every intended difference between the recordings and the simulator.
 //!
-//! Protocol 2 was recorded from a pre-release, and the simulator follows the release. `release`
-//! tests the released side of each difference.
+//! Protocol 1 was recorded from 0.0.33, and the simulator follows 0.0.42; the contract suite tests
+//! that side. Protocol 2 was recorded from a pre-release, and the simulator follows the release;
+//! `release` tests that side.
 
 use serde_json::{Value, json};
 use t3_sim::Protocol;
+
+/// Keys that 0.0.42 has added.
+pub const ADDED_IN_0_0_42: &[&str] = &[
+    "threadAutoSettlement",
+    "defaultModelSelection",
+    "defaultRuntimeMode",
+    "projectSettingsOverrides",
+    "projectSettingsFolded",
+];
 
 /// Keys that only the release has.
 pub const ADDED_IN_RELEASE: &[&str] = &[
@@ -26,6 +36,8 @@ pub const ADDED_IN_RELEASE: &[&str] = &[
     "lastErrorCode",
     "pendingBackgroundTasks",
     "pullRequests",
+    "latestUserAuthoredMessageAt",
+    "blocking",
     // Projections and launch replies.
     "queueHeld",
     "phase",
@@ -45,7 +57,12 @@ pub const UNSIMULATED_KINDS: &[&str] = &["setup-script.requested", "setup-script
 pub const UNSIMULATED_ROWS: &[(Protocol, &str, usize)] = &[
     // Sent in the middle of a bootstrap, whose reply the replay waits for.
     (Protocol::One, "start-worktree", 10),
-    (Protocol::One, "start-worktree-failed", 3),
+    // 0.0.42 shows the session as starting from before the worktree is made.
+    (Protocol::One, "start-worktree", 4),
+    // 0.0.42 no longer rewrites an interrupted turn as completed.
+    (Protocol::One, "interrupt", 9),
+    (Protocol::One, "interrupt", 11),
+    (Protocol::One, "interrupt", 12),
     // An answered question still shows for a moment. The simulator closes it at once.
     (Protocol::One, "user-input", 9),
 ];

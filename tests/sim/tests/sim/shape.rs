@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 use t3_sim::Protocol;
 
-use crate::differences::{ADDED_IN_RELEASE, UNSIMULATED_KINDS, WITHHELD_IN_RELEASE};
+use crate::differences::{ADDED_IN_0_0_42, ADDED_IN_RELEASE, UNSIMULATED_KINDS, WITHHELD_IN_RELEASE};
 
 /// Keys whose values must be equal.
 const EXACT: &str = "_tag kind type role status state tone code requiredScope commandType location class \
@@ -70,8 +70,9 @@ impl Shapes {
             (Value::Object(real), Value::Object(ours)) => {
                 let released =
                     |list: &[&str], key: &str| self.protocol == Protocol::Two && list.contains(&key);
+                let newer = self.protocol.pick(ADDED_IN_0_0_42, ADDED_IN_RELEASE);
                 let added =
-                    ours.keys().filter(|key| !real.contains_key(*key) && !released(ADDED_IN_RELEASE, key));
+                    ours.keys().filter(|key| !real.contains_key(*key) && !newer.contains(&key.as_str()));
                 let mut odd: Vec<_> =
                     added.map(|key| format!("{path}/{key} is not in the recording")).collect();
                 let missing =

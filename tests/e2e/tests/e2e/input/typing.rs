@@ -53,7 +53,6 @@ fn names_are_found_in_any_case_and_with_stray_spaces() {
         model(&["--provider", " Codex", "--model", "GPT-5.4"]),
         json!({"instanceId": "codex", "model": "gpt-5.4"})
     );
-    assert_eq!(model(&["--provider", "codex", "--model", "My-Own"])["model"], "My-Own");
     assert_eq!(Door::socket(user).ask(&format!("/manage/{caller}?action=Pin+"), &["-d", ""]).0, 200);
 
     scene.t3.delete(&caller);

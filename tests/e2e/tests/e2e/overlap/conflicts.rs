@@ -112,7 +112,7 @@ fn running_turns_count_and_one_checkout_is_not_the_same_files() {
             "--prompt",
             "x",
             "--model",
-            "m",
+            "gpt-5.4",
             "--provider",
             "codex",
             "--permission",

@@ -23,6 +23,7 @@ fn an_agent_starts_no_thread_with_more_than_its_own_or_the_default_permission() 
     // This server has no default permission, and does not tell agents their thread.
     let scene = Scene::new(Protocol::One);
     let Scene { user, t3, project } = &scene;
+    t3.set_setting("defaultRuntimeMode", Value::Null);
     let shop = user.path("code/shop");
     std::fs::create_dir_all(&shop).unwrap();
     let running = |permission: &str| {
