@@ -187,6 +187,11 @@ impl Client {
         self.status(thread) == "running"
     }
 
+    /// Whether T3 shows that it is getting a turn ready.
+    pub fn is_preparing(&self, thread: &str) -> bool {
+        self.status(thread) == self.protocol.pick("starting", "preparing")
+    }
+
     /// Whether T3 shows that the thread has had a turn and has none under way.
     pub fn is_resting(&self, thread: &str) -> bool {
         let busy = ["", "idle", "queued", "preparing", "starting", "running", "waiting"];
