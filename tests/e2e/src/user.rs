@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     ffi::OsStr,
     fs,
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::Mutex,
@@ -90,6 +91,7 @@ impl User {
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.variables()).current_dir(&self.home).stdin(Stdio::null());
+        leave_terminal(&mut command);
         command
     }
 
@@ -177,6 +179,15 @@ impl User {
         let inner =
             fs::read_dir(top).into_iter().flatten().flatten().flat_map(|entry| Self::tree(&entry.path()));
         [top.into()].into_iter().chain(inner).collect()
+    }
+}
+
+/// With the terminal that the tests were started from, every command would be a person's.
+#[allow(unsafe_code)]
+fn leave_terminal(command: &mut Command) {
+    if fs::File::open("/dev/tty").is_ok() {
+        // SAFETY: `setsid` is one system call, which neither allocates nor takes a lock.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     }
 }
 

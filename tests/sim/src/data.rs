@@ -237,6 +237,17 @@ impl Sim {
         self.shared.write(|world| world.speak(thread, text, false));
     }
 
+    /// Has a `HOLD` turn begin a tool call, such as `Bash` with a `command`. Gives the agent's id for the call.
+    pub fn begin_tool(&self, thread: &str, name: &str, input: Value) -> String {
+        self.shared.write(|world| {
+            let at =
+                world.holding_turn(thread).unwrap_or_else(|| panic!("thread {thread} has no turn on HOLD"));
+            world.add(at, Body::Tool { name: name.into(), input });
+            let id = &world[at].items.last().expect("it has just been added").id;
+            world.protocol.pick(format!("call_{id}"), id.clone())
+        })
+    }
+
     /// Stops a `HOLD` turn or one with an open request, without wedging it, and holds the queue.
     pub fn interrupt(&self, thread: &str) {
         self.shared.write(|world| {

@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::json;
 
@@ -11,6 +12,16 @@ use crate::{Protocol, new_id};
 
 /// Above the highest process id of Linux and macOS.
 pub const DEAD_PID: u32 = 4_999_999;
+
+/// A process that lives as long as this one and starts nothing. Under this process's own id, every command
+/// that a test runs would count as one of T3's agents.
+pub fn live_pid() -> u32 {
+    static IDLE: LazyLock<Child> = LazyLock::new(|| {
+        let mut cat = Command::new("/bin/cat");
+        cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("cat can be run")
+    });
+    IDLE.id()
+}
 
 /// Replaces a file in one step, so that no reader sees half of it.
 pub fn write(path: &Path, text: &str) {

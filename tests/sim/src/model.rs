@@ -143,6 +143,11 @@ pub enum Body {
     },
     Command,
     Edit(String),
+    /// A tool call that stays in progress until its turn ends, named and shaped as Claude's are.
+    Tool {
+        name: String,
+        input: Value,
+    },
     Request {
         kind: RequestKind,
         state: RequestState,

@@ -145,7 +145,7 @@ impl Sim {
         process.port = port_of(&listener);
         process.started_at = self.shared.read(World::now);
         process.server = Some(Server::start(self.shared.clone(), listener));
-        home::write_runtime_file(&self.home, std::process::id(), process.port, process.started_at);
+        home::write_runtime_file(&self.home, home::live_pid(), process.port, process.started_at);
     }
 
     /// A bearer token with every scope.

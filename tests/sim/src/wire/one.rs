@@ -121,6 +121,16 @@ fn activities(turn: &Turn, item: &Item, turn_count: usize) -> Vec<(&'static str,
             steps.truncate(if turn.awaits_approval() { 1 } else { 2 });
             steps
         }
+        Body::Tool { name, input } => {
+            let kind = match name.as_str() {
+                "Bash" => "command_execution",
+                "Agent" => "collab_agent_tool_call",
+                _ => "mcp_tool_call",
+            };
+            let mut steps = tool(kind, name, merge(json!({"toolName": name}), input.clone()));
+            steps.truncate(if turn.holding { 1 } else { 2 });
+            steps
+        }
         Body::Edit(path) => tool("file_change", path, json!({"files": [{"path": path}]})),
         Body::Request { kind, state } => {
             let id = json!({"requestId": item.id});

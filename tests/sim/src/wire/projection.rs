@@ -181,6 +181,14 @@ impl<'a> Run<'a> {
                     "outputOmitted": true,
                 })
             }
+            Body::Tool { name, input } => {
+                let own = match name.as_str() {
+                    "Bash" => json!({"type": "command_execution", "input": input["command"]}),
+                    "Agent" => json!({"type": "subagent"}),
+                    _ => json!({"type": "dynamic_tool", "toolName": name, "input": input}),
+                };
+                merge(own, json!({"status": if self.it().holding { "running" } else { "completed" }}))
+            }
             Body::Edit(path) => json!({
                 "type": "file_change", "fileName": format!("{}/{path}", world.folder(self.thread)),
                 "additions": 1, "deletions": 0,
