@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use t3threads_api::{Code, Error, Result, Time};
 
 use crate::{
-    Action, Credential, Enough, Fate, History, Order, Protocol, Server, Settings, ShellItem, Thread,
+    Action, Activity, Credential, Enough, Fate, History, Order, Protocol, Server, Settings, ShellItem,
+    Thread, activity,
     http::Api,
     json,
     rpc::{self, Rpc},
@@ -57,6 +58,10 @@ impl Connection {
             Protocol::Two => v2::history(&self.api, thread, enough).await,
         };
         self.over_http(history)
+    }
+
+    pub async fn activity(&self, thread: &str) -> Result<Activity> {
+        self.over_http(activity::read(&self.api, thread).await)
     }
 
     /// What became of a message. Gives nothing if T3 no longer shows that.

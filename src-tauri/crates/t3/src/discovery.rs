@@ -39,7 +39,7 @@ pub fn runtime_file(home: &Path) -> PathBuf {
 }
 
 /// The process that the runtime file names. It may have ended, and its id may be another's by now.
-pub(crate) fn server_process(home: &Path) -> Option<Pid> {
+pub fn server_process(home: &Path) -> Option<Pid> {
     process_in(&json::value(&json::file(&runtime_file(home)).ok()?))
 }
 

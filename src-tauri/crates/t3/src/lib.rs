@@ -1,5 +1,6 @@
 //! A client for T3 Code servers. It speaks both orchestration protocols and hands out one model.
 
+mod activity;
 mod auth;
 pub mod balance;
 mod cli;
@@ -26,10 +27,11 @@ mod terminal;
 mod v1;
 mod v2;
 
+pub use activity::{Activity, OpenCall};
 pub use auth::{Credential, Grant, Purpose, Session};
 pub use cli::Cli;
 pub use connection::{Connection, Shell};
-pub use discovery::{Server, environment_id, runtime_file};
+pub use discovery::{Server, environment_id, runtime_file, server_process};
 pub use dpop::ProofKey;
 pub use model::*;
 pub use offer::*;

@@ -142,7 +142,7 @@ fn edits(turn: &Value, activities: &[&RawValue], checkpoints: &[Value]) -> Vec<S
         let done =
             row["kind"] == "tool.completed" && !matches!(payload.str("status"), Some("failed" | "declined"));
         if done && payload["itemType"] == "file_change" && row["turnId"] == turn["turnId"] {
-            paths.extend(payload["data"].list("files").iter().filter_map(|file| file.text("path")));
+            paths.extend(super::edited::paths(payload));
         }
     }
     paths
@@ -162,6 +162,7 @@ fn message(row: &Value) -> Option<Message> {
 /// until someone tries to answer them.
 fn requests(activities: Rows, turn: &Value, session: &Value) -> (Vec<Request>, Vec<String>) {
     let running = turn["state"] == "running" || session["status"] == "running";
+    let has_subagent = super::subagents::any_at_work(activities.as_deref().unwrap_or_default(), session);
     let mut outlived = Vec::new();
     let (mut open, mut dead_ids): (Vec<Request>, Vec<String>) = Default::default();
     // Most activities are tool calls with large payloads, which need not be decoded.
@@ -185,7 +186,7 @@ fn requests(activities: Rows, turn: &Value, session: &Value) -> (Vec<Request>, V
                 continue;
             }
         };
-        if !running || activity.str("turnId").is_some_and(|own| turn["turnId"] != own) {
+        if !has_subagent && (!running || activity.str("turnId").is_some_and(|own| turn["turnId"] != own)) {
             outlived.push(id.clone());
         }
         open.push(Request {

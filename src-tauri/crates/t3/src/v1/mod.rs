@@ -1,8 +1,10 @@
 //! Protocol 1. Its rows already have the shape of our model.
 
 pub mod delivery;
+mod edited;
 mod history;
 pub mod orders;
+mod subagents;
 
 use std::borrow::Cow;
 
