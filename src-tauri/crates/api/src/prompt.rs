@@ -1,9 +1,11 @@
 //! Prompts: reading one from a file, and the limit on their length.
 
 use std::{
+    env,
     fs::{self, File},
     io,
-    path::Path,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
 };
 
 use serde_json::{Map, Value};
@@ -33,29 +35,37 @@ pub fn check_length(message: &str) -> Result<()> {
     Ok(())
 }
 
-/// Turns `promptFile` into `prompt`. The calling process does this, so that the engine never reads
-/// a file that the caller's sandbox forbids.
+/// Turns `promptFile` into `prompt`. The calling process does this, so that a sandbox around it holds.
 pub fn load(arguments: &mut Map<String, Value>, caller: &Caller, state: &StateDir) -> Result<()> {
     let name = arguments.get("promptFile").and_then(Value::as_str).map(|name| name.trim().to_owned());
     let Some(name) = name.filter(|_| arguments.get("prompt").is_none_or(Value::is_null)) else {
         return Ok(());
     };
-    let text = read(&name, caller, state).map_err(|cause| {
+    let mut text = read(&name, caller, state).map_err(|cause| {
         Error::new(Code::PromptUnreadable, format!("Cannot use {name} as the prompt: {cause}."))
     })?;
+    // A dry run gives its prompt back. A blank one stays, for the engine to refuse.
+    if is_agent(caller) && arguments.get("dryRun") == Some(&Value::Bool(true)) && !text.trim().is_empty() {
+        check_length(&text)?;
+        text = format!("(the text of {name})");
+    }
     arguments.remove("promptFile");
     arguments.insert("prompt".into(), text.into());
     Ok(())
 }
 
+fn is_agent(caller: &Caller) -> bool {
+    matches!(caller.kind, Kind::Mcp | Kind::AgentShell)
+}
+
 fn read(name: &str, caller: &Caller, state: &StateDir) -> Result<String, Box<dyn std::error::Error>> {
     // Over MCP, standard input is the protocol itself.
-    let text = if name == "-" && caller.kind != Kind::Mcp {
+    let text = if matches!(name, "-" | "/dev/stdin") && caller.kind != Kind::Mcp {
         paths::read_text(io::stdin(), FILE_LIMIT)?
     } else {
-        let path = caller.resolve(name)?;
-        if caller.kind == Kind::Mcp && !fs::metadata(&path)?.is_file() {
-            return Err("it is not a plain file".into());
+        let mut path = caller.resolve(name)?;
+        if is_agent(caller) {
+            path = file_for_agent(&path, caller)?;
         }
         if is_private(&path, state) {
             return Err("it lies in a folder that holds credentials".into());
@@ -66,6 +76,40 @@ fn read(name: &str, caller: &Caller, state: &StateDir) -> Result<String, Box<dyn
         return Err("it is not UTF-8 text".into());
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The real path of a file that an agent may send. An MCP server runs outside the agent's sandbox, and so
+/// does a command that the user has allowed, so only what any sandbox lets an agent read is taken.
+fn file_for_agent(path: &Path, caller: &Caller) -> Result<PathBuf, &'static str> {
+    // The answer is the same for a file that does not exist, or it would tell which files do.
+    const ELSEWHERE: &str = "there is no such file in your checkout or a temporary folder, which is where an \
+                             agent's prompt file must lie. Pass the text as `prompt`";
+    let real = fs::canonicalize(path).map_err(|_| ELSEWHERE)?;
+    let home = fs::canonicalize(&caller.user_home).unwrap_or(caller.user_home.clone());
+    let cwd = caller.cwd.as_deref();
+    let checkout = cwd.and_then(|cwd| cwd.ancestors().find(|folder| folder.join(".git").exists()));
+    let temporary = env::temp_dir();
+    // An MCP server stays in the folder that its agent works in, but a command can go anywhere.
+    let own_folder = cwd.filter(|_| caller.kind == Kind::Mcp);
+    let folders = [checkout, own_folder, Some(&temporary), Some(Path::new("/tmp"))];
+    let inside = folders
+        .into_iter()
+        .filter_map(|folder| fs::canonicalize(folder?).ok())
+        // Neither an agent that starts in the home folder nor a repository of dotfiles opens up that folder.
+        .filter(|folder| folder.parent().is_some() && !(home.starts_with(folder) && real.starts_with(&home)))
+        .find_map(|folder| real.strip_prefix(folder).ok())
+        .ok_or(ELSEWHERE)?;
+    // Files such as `.env` and `.git/config` hold credentials, and are what sandboxes deny within a checkout.
+    if inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) {
+        return Err(
+            "an agent cannot send a hidden file, or one in a hidden folder. Pass the text as `prompt`",
+        );
+    }
+    match fs::metadata(&real).map_err(|_| ELSEWHERE)? {
+        file if !file.is_file() => Err("it is not a plain file"),
+        file if file.nlink() > 1 => Err("it is a hard link, so it may be a file from elsewhere"),
+        _ => Ok(real),
+    }
 }
 
 /// Such a folder is known by what it holds, since it can have many paths and no configuration need name it.

@@ -114,7 +114,7 @@ pub struct Send {
     pub prompt_file: Option<Text>,
     /// The machine of a bare id. Default: local.
     pub env: Option<Text>,
-    /// The thread that sends it. Default: see whoami.
+    /// The thread that sends it, or user in the user's own script. Default: see whoami.
     pub caller: Option<Text>,
     /// The name of an integration outside T3 that sends it.
     pub external_caller: Option<Text>,
@@ -295,8 +295,8 @@ impl Command for Unqueue {
     type Output = QueuedMessage;
 }
 
-/// The thread named by T3CODE_THREAD_ID, else a person at a terminal, else the one open thread that
-/// works in this folder.
+/// The thread whose agent is calling, or the user at a terminal. It never guesses: without evidence it
+/// fails, and lists the threads that are working.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("properties" = {}))]
@@ -316,6 +316,6 @@ pub struct Identity {
     #[serde(rename = "ref")]
     pub reference: Option<String>,
     pub title: Option<String>,
-    /// T3CODE_THREAD_ID, terminal or worktree.
+    /// terminal, T3CODE_THREAD_ID, tool-call or process.
     pub source: String,
 }

@@ -37,11 +37,6 @@ impl Handle<Send> for Call {
         let (to, _) = self.address(&fleet, &input.thread, input.env.as_deref()).await?;
         let from = self.sender(&fleet, input.caller.as_ref(), input.external_caller.as_ref()).await?;
         let to_itself = from.address().is_some_and(|sender| sender.same_thread(&to));
-        if to_itself && input.caller.is_none() && self.caller.thread_id.is_none() {
-            return Err(Error::invalid(
-                "The only open thread in this folder is the recipient. Name the sender with --caller or --external-caller.",
-            ));
-        }
         if to_itself && wait.is_some() {
             return Err(Error::invalid("A thread cannot wait for its own turn to end. Leave out `wait`."));
         }

@@ -8,11 +8,16 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use axum::{
     Router,
     body::Body,
-    extract::{DefaultBodyLimit, Path, State, rejection::BytesRejection},
+    extract::{
+        ConnectInfo, DefaultBodyLimit, Path, State,
+        connect_info::{Connected, IntoMakeServiceWithConnectInfo},
+        rejection::BytesRejection,
+    },
     http::header,
     middleware,
     response::{IntoResponse, Response},
     routing::post,
+    serve::IncomingStream,
 };
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream};
@@ -21,7 +26,7 @@ use t3threads_api::{
     Code, Error, Result, VERSION, commands, input, request,
     wire::{self, Host, Line, Progress},
 };
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{net::UnixListener, sync::mpsc, time::Instant};
 
 use crate::{Engine, Feed, commands::Call, engine::panics, host};
 
@@ -40,7 +45,20 @@ struct Served {
     endings: mpsc::Sender<host::Ending>,
 }
 
-pub fn router(engine: Arc<Engine>, endings: mpsc::Sender<host::Ending>) -> Router {
+/// The id of the process at the other end of a connection.
+#[derive(Clone)]
+pub struct Peer(Option<u32>);
+
+impl Connected<IncomingStream<'_, UnixListener>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
+        Self(stream.io().peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok()))
+    }
+}
+
+pub fn router(
+    engine: Arc<Engine>,
+    endings: mpsc::Sender<host::Ending>,
+) -> IntoMakeServiceWithConnectInfo<Router, Peer> {
     let control = |ending: Option<host::Ending>| {
         post(async move |State(served): State<Served>| {
             // The app is never evicted.
@@ -66,9 +84,12 @@ pub fn router(engine: Arc<Engine>, endings: mpsc::Sender<host::Ending>) -> Route
             }),
         )
         .route_layer(middleware::from_fn(public::keep_out))
-        .fallback(async |State(served): State<Served>, request| public::answer(served.engine, request).await)
+        .fallback(async |State(served): State<Served>, ConnectInfo(Peer(pid)), request| {
+            public::answer(served.engine, pid, request).await
+        })
         .layer(DefaultBodyLimit::max(request::SIZE_LIMIT))
         .with_state(Served { engine, endings })
+        .into_make_service_with_connect_info()
 }
 
 fn status(engine: &Engine) -> Response {
@@ -99,10 +120,14 @@ fn admit(engine: &Engine, body: Result<Bytes, BytesRejection>) -> Result<wire::C
 async fn call(
     State(Served { engine, .. }): State<Served>,
     Path(name): Path<String>,
+    ConnectInfo(Peer(pid)): ConnectInfo<Peer>,
     body: Result<Bytes, BytesRejection>,
 ) -> Response {
     let mut running = match admit(&engine, body) {
-        Ok(request) => Running::start(engine.clone(), name, request),
+        Ok(mut request) => {
+            request.caller.signs.pid = pid;
+            Running::start(engine.clone(), name, request)
+        }
         Err(error) => return whole(Line::Failed(error)),
     };
     let first = encode(running.next().await);
@@ -125,7 +150,9 @@ struct Running {
 
 impl Running {
     fn start(engine: Arc<Engine>, name: String, mut request: wire::Call) -> Self {
-        let arguments = std::mem::take(&mut request.arguments);
+        let mut arguments = std::mem::take(&mut request.arguments);
+        request.caller.signs.take_from(&mut arguments);
+        request.caller.signs.command.clone_from(&name);
         let (mut call, items) = Call::new(engine, request);
         call.over_socket = true;
         let call = Arc::new(call);

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode;
 use serde_json::{Map, Value, value::RawValue};
 use t3threads_api::{
     Code, Error, Result,
-    caller::{Caller, Kind},
+    caller::{Caller, Kind, Signs},
     paths::{self, StateDir},
     prompt,
     wire::{self, Line, Progress, Surroundings},
@@ -38,21 +38,23 @@ pub async fn keep_out(request: Request, next: Next) -> Response {
     next.run(request).await
 }
 
-pub async fn answer(engine: Arc<Engine>, request: Request) -> Response {
+pub async fn answer(engine: Arc<Engine>, pid: Option<u32>, request: Request) -> Response {
     let caller = match request.headers().get(wire::SURROUNDINGS) {
         Some(header) => described(header),
         None => {
             let adopted =
                 engine.changes.until(Instant::now() + ADOPTION_DEADLINE, || engine.own_caller()).await;
+            // Whoever started the engine is not the one who is calling now.
+            let adopted = adopted.map(|host| Caller { thread_id: None, signs: Signs::default(), ..host });
             adopted.ok_or_else(|| {
                 Error::new(Code::EngineUnavailable, "The engine is still starting. Try again.")
             })
         }
     };
     match caller {
-        Ok(caller) => {
-            gateway::answer(Arc::new(Local { engine, caller: Caller { kind: Kind::Mcp, ..caller } }), request)
-                .await
+        Ok(mut caller) => {
+            (caller.kind, caller.signs.pid) = (Kind::Mcp, pid);
+            gateway::answer(Arc::new(Local { engine, caller }), request).await
         }
         Err(error) => gateway::refuse(error),
     }

@@ -15,6 +15,8 @@ pub enum Sender {
         address: Address,
         title: String,
     },
+    /// An agent or a gateway client whose thread is not known. It can only start threads.
+    UnknownAgent,
     External(String),
     User,
     /// A watcher's wake-up, or a report of a failure.
@@ -28,6 +30,16 @@ impl Sender {
     }
 
     pub fn compose(&self, to: &Address, prompt: &str) -> String {
+        self.with_header(to, "Reply", prompt)
+    }
+
+    /// A new thread's task. Whoever started the thread reads its last message, so no reply is asked for.
+    pub fn compose_task(&self, to: &Address, prompt: &str) -> String {
+        self.with_header(to, "Report in your last message. Only to ask a question", prompt)
+    }
+
+    /// `reply` introduces the command that reaches a sending thread.
+    fn with_header(&self, to: &Address, reply: &str, prompt: &str) -> String {
         match self {
             Self::Agent { address, title } => {
                 let beside = address.same_machine(to);
@@ -37,10 +49,13 @@ impl Sender {
                     format!("\nDirect-only: replace {machine} with your configured name for that machine.");
                 format!(
                     "[t3threads agent message: {}; not the user]\n\
-                     Reply: t3threads send '{reply_to}' --caller YOUR_THREAD_REF --prompt-file REPLY_FILE{}\n\n{prompt}",
+                     {reply}: t3threads send '{reply_to}' --caller YOUR_THREAD_REF --prompt-file REPLY_FILE{}\n\n{prompt}",
                     json!(text::inert(if title.is_empty() { &address.thread } else { title })),
                     if beside { "" } else { &hint },
                 )
+            }
+            Self::UnknownAgent => {
+                format!("[t3threads agent message: sender unknown; not the user]\n\n{prompt}")
             }
             Self::External(name) => format!(
                 "[t3threads external message: {} (unverified caller)]\nSource and reply instructions below.\n\n{prompt}",

@@ -51,14 +51,10 @@ fn an_agent_starts_no_thread_with_more_than_its_own_or_the_default_permission() 
     let server = || user.command(&["--mcp"]);
 
     let wide = running("auto");
-    assert_eq!(
-        [over_mcp(&mut server()), over_mcp(server().current_dir(&shop))],
-        ["approval-required", "auto"]
-    );
-    running("auto-accept-edits");
+    // An agent outside T3 gets nothing from the thread that runs in its folder.
     assert_eq!(
         [over_mcp(server().current_dir(&shop)), in_shell(&[("CLAUDECODE", "1")])],
-        ["auto-accept-edits"; 2]
+        ["approval-required"; 2]
     );
     assert_eq!(
         [over_mcp(server().env("T3CODE_THREAD_ID", &wide)), in_shell(&[("T3CODE_THREAD_ID", &wide)])],
@@ -68,6 +64,13 @@ fn an_agent_starts_no_thread_with_more_than_its_own_or_the_default_permission() 
         [in_shell(&[("T3CODE_THREAD_ID", "unknown")]), in_shell(&[])],
         ["approval-required", "full-access"]
     );
+
+    scene.run_under_t3();
+    assert_eq!(over_mcp(server().current_dir(&shop)), "auto");
+    running("auto-accept-edits");
+    let task =
+        json!({"project": "shop", "checkout": "current", "prompt": "x", "permission": "auto-accept-edits"});
+    assert_eq!(Mcp::connect(user).call("start", task).unwrap_err()["code"], "USER_ONLY");
 
     t3.set_setting("defaultRuntimeMode", "full-access".into());
     t3.set_setting("projectSettingsOverrides", json!({project: {"defaultRuntimeMode": "auto"}}));
@@ -129,9 +132,74 @@ fn no_prompt_comes_from_a_folder_of_credentials_that_the_caller_does_not_use() {
     for file in files.iter().chain(&["second/userdata/environment-id", "state/t3threads.db"]) {
         user.write(&user.path(file), "secret");
     }
-    let mut mcp = Mcp::connect(user);
     for file in files.into_iter().chain(["/proc/self/environ"]) {
+        // The agent works in that folder, so the file counts as one of its own.
+        let folder = user.path(file.split('/').next().unwrap());
+        let mut mcp = Mcp::spawn(user.command(&["--mcp"]).current_dir(folder));
+        mcp.initialize();
+        let file = user.path(file).display().to_string();
         let letter = json!({"thread": thread, "externalCaller": "bot", "promptFile": file, "dryRun": true});
         assert_eq!(mcp.call("send", letter).unwrap_err()["code"], "PROMPT_UNREADABLE", "{file}");
+    }
+}
+
+#[test]
+fn an_agents_prompt_file_lies_in_its_checkout_or_a_temporary_folder_and_is_not_echoed() {
+    let scene = Scene::new(Protocol::Two);
+    let (user, thread) = (&scene.user, scene.thread("work"));
+    // The home folder is a repository of dotfiles, and itself lies in the temporary folder.
+    for file in
+        [".git/config", ".ssh/id_ed25519", "code/blog/notes", "code/shop/.git/config", "code/shop/.env"]
+    {
+        user.write(&user.path(file), "secret");
+    }
+    std::os::unix::fs::symlink(user.path(".ssh"), user.path("code/shop/keys")).unwrap();
+    std::fs::hard_link(user.path("code/blog/notes"), user.path("code/shop/hard")).unwrap();
+    user.write(&user.path("code/shop/docs/task.md"), "the task");
+    let temporary = tempfile::NamedTempFile::with_prefix_in("task", "/tmp").unwrap();
+    std::fs::write(&temporary, "the task").unwrap();
+
+    let over_mcp = |folder: &str, file: &str, dry_run: bool| {
+        let mut mcp = Mcp::spawn(user.command(&["--mcp"]).current_dir(user.path(folder)));
+        mcp.initialize();
+        mcp.call(
+            "send",
+            json!({"thread": thread, "externalCaller": "bot", "promptFile": file, "dryRun": dry_run}),
+        )
+    };
+    let in_shell = |folder: &str, file: &str| {
+        let mut start = user.json(&["start", "--project", "shop", "--checkout", "current", "--dry-run"]);
+        User::outcome(
+            start.args(["--prompt-file", file]).env("CLAUDECODE", "1").current_dir(user.path(folder)),
+        )
+    };
+    for (folder, file) in [
+        ("code/shop", "~/.ssh/id_ed25519"),
+        ("code/shop", "keys/id_ed25519"),
+        ("code/shop", "../blog/notes"),
+        ("code/shop", "hard"),
+        ("code/shop", ".env"),
+        ("code/shop", ".git/config"),
+        ("code/shop", "/etc/passwd"),
+        ("code/blog", "~/.ssh/id_ed25519"),
+        ("", ".ssh/id_ed25519"),
+    ] {
+        for outcome in [over_mcp(folder, file, false), in_shell(folder, file)] {
+            assert_eq!(outcome.unwrap_err()["code"], "PROMPT_UNREADABLE", "{file} from {folder}");
+        }
+    }
+    assert_eq!(in_shell(".ssh", "id_ed25519").unwrap_err()["code"], "PROMPT_UNREADABLE");
+    let refusal = |file: &str| over_mcp("code/shop", file, true).unwrap_err().to_string().replace(file, "");
+    assert_eq!(refusal("~/.ssh/id_ed25519"), refusal("~/.ssh/absent"));
+    assert!(scene.received(&thread).is_empty());
+
+    for (sent, file) in
+        ["task.md", "../docs/task.md", temporary.path().to_str().unwrap()].into_iter().enumerate()
+    {
+        for preview in [over_mcp("code/shop/docs", file, true), in_shell("code/shop/docs", file)] {
+            assert!(!preview.unwrap().to_string().contains("the task"));
+        }
+        over_mcp("code/shop/docs", file, false).unwrap();
+        assert!(scene.receives(&thread, sent + 1).ends_with("\n\nthe task"));
     }
 }

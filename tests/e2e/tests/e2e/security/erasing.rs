@@ -32,7 +32,9 @@ fn no_file_keeps_any_part_of_a_deleted_thread() {
         user.run(&["watch", "--events-only", "--threads", &thread, "--condition", "changed"]);
         let start = ["start", "--project", "shop", "--checkout", "current", "--prompt", "child", "--wait"];
         let mut start = user.json(&[&start[..], &["--permission", "auto"]].concat());
-        User::outcome(start.env("T3CODE_THREAD_ID", &thread)).unwrap();
+        let child = User::outcome(start.env("T3CODE_THREAD_ID", &thread)).unwrap();
+        // The header of its task names the thread that started it.
+        t3.delete(child["threadId"].as_str().unwrap());
         user.run(&["read", &thread]);
         eventually("the index has it", || is_indexed(user));
 
