@@ -45,6 +45,8 @@ pub struct Memory {
     pub ended_turn: Option<(String, String)>,
     /// A finished turn that is no longer news.
     pub seen_turn: Option<String>,
+    /// A turn of Claude's that left background work behind. Claude begins another when that ends.
+    pub turn_with_background_work: Option<String>,
     pub correction: Option<Correction>,
     /// T3 flags requests that died with an earlier turn, and no others.
     pub requests_are_dead: bool,
@@ -101,6 +103,10 @@ impl Memory {
             self.ended_turn = Some((turn.turn_id.clone(), turn.state.clone()));
         } else {
             self.ended_turn.take_if(|(id, _)| *id == turn.turn_id);
+        }
+        let provider = row.session.as_ref().and_then(|session| session.provider_name.as_deref());
+        if has_ended && row.background_liveness.is_some() && provider == Some("claudeAgent") {
+            self.turn_with_background_work = Some(turn.turn_id.clone());
         }
         // What we took for seen may since have turned out to hide this turn.
         let was_seen = is_turn(row.latest_turn.as_ref(), &self.seen_turn);
@@ -210,11 +216,20 @@ fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Statu
         Status::Interrupted
     } else if row.archived_at.is_some() {
         Status::Archived
+    } else if follow_up_is_due(row, memory, clock) {
+        Status::Waiting
     } else if state == "completed" && (sent.is_none() || session_moved_on) {
         Status::Completed
     } else {
         Status::Idle
     }
+}
+
+/// T3 shows neither background work nor a turn from the end of that work until Claude's first words about it.
+fn follow_up_is_due(row: &Thread, memory: &Memory, clock: &mut Clock) -> bool {
+    is_turn(memory.turn(row), &memory.turn_with_background_work)
+        && row.session.as_ref().is_some_and(|session| session.status == "ready")
+        && !clock.has_passed(row.updated_at + START_WINDOW)
 }
 
 /// Whether an approval and a question are open. They die with their turn, though T3 can leave the
@@ -224,7 +239,9 @@ fn open_requests(row: &Thread, memory: &Memory, status: Status) -> (bool, bool) 
         return (false, false);
     }
     let cut_off = matches!(status, Status::Error | Status::Interrupted);
-    (row.has_pending_approvals && status == Status::Running, row.has_pending_user_input && !cut_off)
+    // A subagent that works in the background can ask for an approval after the turn.
+    let can_ask = status == Status::Running || row.background_liveness.as_deref() == Some("working");
+    (row.has_pending_approvals && can_ask, row.has_pending_user_input && !cut_off)
 }
 
 fn attention(

@@ -129,3 +129,24 @@ fn a_finish_after_the_snooze_wakes_the_thread() {
     let snooze = json!({"snoozedAt": BEGAN, "snoozedUntil": "2027-01-03T10:00:00.000Z"});
     assert_eq!(finished(Protocol::Two, snooze, Duration::ZERO).0, "completed/done");
 }
+
+#[test]
+fn claudes_background_work_can_ask_and_leads_to_another_turn() {
+    let ended = ENDED.parse::<Time>().unwrap();
+    for (provider, meanwhile) in [("claudeAgent", "waiting"), ("codex", "completed/done")] {
+        let mut memory = Memory::default();
+        let mut state = |background: Option<&str>, asks: bool, now: Time| {
+            let wire = json!({
+                "id": "t", "updatedAt": ENDED, "backgroundLiveness": background, "hasPendingApprovals": asks,
+                "session": {"status": "ready", "providerName": provider},
+                "latestTurn": {"turnId": "1", "state": "completed", "completedAt": ENDED},
+            });
+            let row = Protocol::One.thread(&wire).unwrap();
+            memory.observe(&row, false);
+            name(assess(&row, &memory, Ties::default(), &mut Clock::at(now)))
+        };
+        assert_eq!(state(Some("working"), true, ended + START_WINDOW), "waiting/approval");
+        assert_eq!(state(None, false, ended + START_WINDOW / 2), meanwhile);
+        assert_eq!(state(None, false, ended + START_WINDOW), "completed/done");
+    }
+}
