@@ -13,7 +13,7 @@ const REGENERATE: &str = "cargo run -q --bin t3threads -- --llms-full > docs/ref
 
 const VARIABLES: [(&str, &str); 9] = [
     ("T3CODE_HOME", "The T3 home of the machine `local`."),
-    ("T3CODE_THREAD_ID", "The calling thread, which T3 sets for its agents."),
+    ("T3CODE_THREAD_ID", "The calling thread. T3 0.1 sets it for some agents. It is ignored at a terminal."),
     (
         "T3CODE_PROJECT_ROOT, T3CODE_PROJECT_ID",
         "The caller's project. Without them, it is that of the working directory.",

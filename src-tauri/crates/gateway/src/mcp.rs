@@ -21,6 +21,7 @@ use rmcp::{
 use serde_json::{Map, Value};
 use t3threads_api::{
     Code, Error, Result, VERSION,
+    caller::MCP_META,
     command::{Definition, Effect},
     commands, input,
     more::{MORE, More},
@@ -137,13 +138,14 @@ impl<B: Backend> Server<B> {
     async fn run(
         &self,
         definition: &Definition,
-        arguments: Map<String, Value>,
+        mut arguments: Map<String, Value>,
         context: &RequestContext<RoleServer>,
     ) -> Result<String> {
         if definition.name == MORE.name {
             return paging::page(&input::parse::<More>(arguments)?.cursor);
         }
         (definition.check)(arguments.clone())?;
+        arguments.insert(MCP_META.into(), serde_json::json!(context.meta));
         let (sender, mut reports) = mpsc::channel::<Progress>(1);
         let call = self.0.call(definition.name, arguments, move |progress| drop(sender.try_send(progress)));
         let notify = async {

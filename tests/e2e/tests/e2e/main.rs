@@ -9,6 +9,7 @@ mod events;
 mod faults;
 mod fleet;
 mod hosting;
+mod identity;
 mod input;
 mod machines;
 mod managing;

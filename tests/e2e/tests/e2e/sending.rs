@@ -1,9 +1,9 @@
 //! `send`, the queue, and who a message is from.
 
-use std::{fs, io::Write, process::Stdio, time::Duration};
+use std::{io::Write, process::Stdio, time::Duration};
 
 use serde_json::{Value, json};
-use t3_sim::{NewThread, Protocol};
+use t3_sim::Protocol;
 use t3threads_e2e::{Mcp, User, eventually};
 
 use crate::{Scene, assert_mentions, column, sending};
@@ -328,42 +328,6 @@ fn two_agents_cannot_answer_each_other_for_ever() {
         |turn: usize| ["send", &pair[turn % 2], "--caller", &pair[1 - turn % 2], "--prompt", "thanks"];
     (0..40).for_each(|turn| drop(scene.user.run(&exchange(turn))));
     assert_mentions(&scene.user.fail(&exchange(40), "MESSAGE_LOOP"), &["40 times"]);
-}
-
-#[test]
-fn a_caller_that_is_left_out_is_found_or_refused() {
-    let scene = Scene::new(Protocol::One);
-    let Scene { user, t3, project } = &scene;
-    let worktree = user.path("trees/fix");
-    fs::create_dir_all(worktree.join("src")).unwrap();
-    let in_worktree = |title: &str| {
-        t3.add_thread_with(NewThread {
-            project: project.clone(),
-            title: title.into(),
-            worktree: Some(worktree.clone()),
-            ..Default::default()
-        })
-    };
-    let (mine, other) = (in_worktree("mine"), scene.thread("other"));
-    let here = |arguments: &[&str]| User::outcome(user.json(arguments).current_dir(worktree.join("src")));
-
-    assert_eq!(
-        here(&["whoami"]).unwrap(),
-        json!({"kind": "thread", "ref": format!("local:{mine}"), "title": "mine", "source": "worktree"})
-    );
-    here(&["send", &other, "--prompt", "hi"]).unwrap();
-    assert_mentions(&scene.receives(&other, 1), &["agent message: \"mine\""]);
-    assert_mentions(&user.fail(&["send", &other, "--prompt", "hi"], "INVALID_ARGUMENT"), &["--caller"]);
-    in_worktree("second");
-    assert_mentions(&here(&["whoami"]).unwrap_err().to_string(), &["2 open threads"]);
-
-    let send = format!("send {mine} --prompt typed --wait");
-    crate::command_line::on_terminal(user, &send);
-    assert_eq!(t3.messages(&mine)[0].1, "typed");
-    user.set("T3CODE_THREAD_ID", &other);
-    assert_eq!(user.run(&["whoami"])["title"], "other");
-    crate::command_line::on_terminal(user, &send);
-    assert_mentions(&scene.receives(&mine, 1), &["agent message: \"other\""]);
 }
 
 #[test]

@@ -4,13 +4,12 @@ use std::collections::HashSet;
 
 use t3threads_api::{
     Code, Error, Result,
-    caller::Kind,
     command::Handle,
     commands::{Checkout, Dispatched, MessageStatus, ModelOption, Start},
     config::{LOCAL, Power},
     input::Text,
     model::{Mode, Permission},
-    text,
+    prompt, text,
 };
 use t3threads_t3::{Connection, GitCheckout, Launch, Model, Project, Provider, Settings, Workspace};
 
@@ -22,7 +21,6 @@ use crate::{
         self,
         address::Address,
         parcel::{Delivery, Parcel},
-        sender::Sender,
     },
 };
 
@@ -192,10 +190,7 @@ impl Handle<Start> for Call {
                 "T3CODE_WORKTREE_PATH is a folder on this computer. For {env}, give `worktree`."
             )));
         }
-        // The task carries no header. The sender is only the one to tell if it then fails to run.
-        let is_agent =
-            self.caller.thread_id.is_some() || matches!(self.caller.kind, Kind::Mcp | Kind::AgentShell);
-        let known = if is_agent { self.identify(&fleet).await.ok().map(|(sender, _)| sender) } else { None };
+        let author = self.author(&fleet).await;
         let request = input
             .request_id
             .as_ref()
@@ -262,8 +257,9 @@ impl Handle<Start> for Call {
         let parcel = Parcel {
             launch: Some(launch),
             routing: routing.clone(),
-            ..Parcel::new(to, known.unwrap_or(Sender::User), &self.caller, Delivery::IfIdle, prompt)
+            ..Parcel::new(to, author, &self.caller, Delivery::IfIdle, prompt)
         };
+        prompt::check_length(&parcel.compose())?;
         // This also refuses what the server cannot do.
         let preview = post::dry_run(
             reached.context(reached.stored()?),

@@ -18,7 +18,7 @@ use super::Call;
 use crate::{
     lookup::{self, Found},
     machine::{LONGEST_WAIT, Machine, last_word::LastWord},
-    work::{address::Address, conditions::Sight},
+    work::conditions::Sight,
 };
 
 /// MCP clients give up on a call after a minute.
@@ -58,7 +58,7 @@ impl Handle<Wait> for Call {
     async fn handle(&self, input: Wait) -> Result<Waited> {
         let deadline = self.deadline(input.timeout_seconds);
         let threads = self.threads(&self.fleet().await?, &input.threads, input.env.as_deref(), true).await?;
-        self.refuse_circle(&threads)?;
+        self.refuse_circle(&threads).await?;
         let stopped = || {
             threads
                 .iter()
@@ -124,17 +124,11 @@ impl Call {
     }
 
     /// A thread that waited for itself, or for one that watches it, would never go on.
-    fn refuse_circle(&self, threads: &[Found]) -> Result<()> {
-        let Some(own) = &self.caller.thread_id else { return Ok(()) };
-        let Some(machine) =
-            self.engine.machines().into_iter().find(|machine| machine.mirror().threads.contains_key(own))
-        else {
-            return Ok(());
-        };
-        let caller =
-            Address { environment_id: Some(machine.id.clone()), thread: own.clone(), ..Address::default() };
+    async fn refuse_circle(&self, threads: &[Found]) -> Result<()> {
+        let author = self.author(&self.fleet().await?).await;
+        let Some(caller) = author.address() else { return Ok(()) };
         let targets: Vec<_> = threads.iter().map(Found::address).collect();
-        self.engine.work.ledger.lock().refuse_cycle(&caller, targets.iter())
+        self.engine.work.ledger.lock().refuse_cycle(caller, targets.iter())
     }
 
     /// Until anything changes. Asking for the fleet keeps a patient caller's machines connected.

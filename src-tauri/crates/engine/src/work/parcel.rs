@@ -132,9 +132,13 @@ impl Parcel {
         self.status == MessageStatus::Accepted && (self.has_worktree || !wants_worktree)
     }
 
-    /// A new thread gets its task as it is. A message says who it is from.
+    /// The prompt, under a header that says who it is from.
     pub fn compose(&self) -> String {
-        if self.launch.is_some() { self.prompt.clone() } else { self.from.compose(&self.to, &self.prompt) }
+        if self.launch.is_some() {
+            self.from.compose_task(&self.to, &self.prompt)
+        } else {
+            self.from.compose(&self.to, &self.prompt)
+        }
     }
 
     /// `thread` is the recipient as it is now; a launch has none.
@@ -175,7 +179,7 @@ impl Parcel {
         let (caller, external_caller) = match &self.from {
             Sender::Agent { address, .. } => (Some(address.reference()), None),
             Sender::External(name) => (None, Some(name.clone())),
-            Sender::User | Sender::Ourselves => (None, None),
+            Sender::UnknownAgent | Sender::User | Sender::Ourselves => (None, None),
         };
         let details = details.then(|| {
             let request = without_nulls(json!({

@@ -4,7 +4,6 @@ use std::{collections::HashSet, path::Path};
 
 use t3threads_api::{
     Code, Error, Result,
-    caller::Kind,
     command::Handle,
     commands::{Conflict, ConflictKind, ConflictList, Conflicts},
     config::ALL,
@@ -98,8 +97,6 @@ impl Handle<Conflicts> for Call {
 impl Call {
     /// The key of the thread that was named. For `files`, an agent's own thread by default.
     async fn asking_thread(&self, input: &Conflicts) -> Result<Option<i64>> {
-        let is_agent =
-            self.caller.thread_id.is_some() || matches!(self.caller.kind, Kind::Mcp | Kind::AgentShell);
         Ok(match &input.thread {
             Some(typed) => {
                 let found = self.thread(&self.fleet().await?, typed, None).await?;
@@ -108,10 +105,8 @@ impl Call {
                         .ok_or_else(|| deleted(&found.reached.name, &found.id))?,
                 )
             }
-            None if is_agent && !input.files.is_empty() => {
-                let sender = self.identify(&self.fleet().await?).await.ok();
-                sender.and_then(|(sender, _)| {
-                    let address = sender.address()?;
+            None if !input.files.is_empty() => {
+                self.author(&self.fleet().await?).await.address().and_then(|address| {
                     top_key(&*self.engine.loaded(address.environment_id.as_ref()?)?, &address.thread)
                 })
             }
