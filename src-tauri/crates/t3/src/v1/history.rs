@@ -149,7 +149,7 @@ fn edits(turn: &Value, activities: &[&RawValue], checkpoints: &[Value]) -> Vec<S
         let done =
             row["kind"] == "tool.completed" && !matches!(payload.str("status"), Some("failed" | "declined"));
         if done && payload["itemType"] == "file_change" && row["turnId"] == turn["turnId"] {
-            paths.extend(payload["data"].list("files").iter().filter_map(|file| file.text("path")));
+            paths.extend(super::edited::paths(payload));
         }
     }
     paths

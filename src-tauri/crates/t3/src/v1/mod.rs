@@ -1,10 +1,12 @@
 //! Protocol 1. Its rows already have the shape of our model.
 
 pub mod delivery;
+mod edited;
 mod history;
 pub mod launch;
 pub mod orders;
 mod requests;
+mod subagents;
 
 use std::borrow::Cow;
 

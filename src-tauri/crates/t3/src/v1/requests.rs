@@ -12,6 +12,7 @@ use crate::{
 /// until someone tries to answer them.
 pub fn read(activities: Rows, turn: &Value, session: &Value) -> (Vec<Request>, Vec<String>) {
     let running = turn["state"] == "running" || session["status"] == "running";
+    let has_subagent = super::subagents::any_at_work(activities.as_deref().unwrap_or_default(), session);
     let mut outlived = Vec::new();
     let mut open: Vec<Request> = Vec::new();
     let mut dead_ids = Vec::new();
@@ -26,7 +27,7 @@ pub fn read(activities: Rows, turn: &Value, session: &Value) -> (Vec<Request>, V
             dead_ids.extend(open.extract_if(.., |request| request.id == id).map(|request| request.id));
         } else if let Some(request) = request(&activity, id) {
             let is_of_earlier_turn = activity.str("turnId").is_some_and(|own| turn["turnId"] != own);
-            if !request.non_blocking && (!running || is_of_earlier_turn) {
+            if !request.non_blocking && !has_subagent && (!running || is_of_earlier_turn) {
                 outlived.push(request.id.clone());
             }
             open.push(request);
