@@ -2,15 +2,27 @@
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := $(TARGET)/release
+PINNED_T3 := tests/contract/node_modules/.installed
+# This builds the programs that the suites with a real T3 run, as `make test` builds them.
+PROGRAMS := cargo test --locked --workspace --no-run --test usage --test sim
 
-.PHONY: run test faults demo bench screenshots build deb dmg ui js lint setup
+.PHONY: run test test-t3 test-agents faults demo bench screenshots build deb dmg ui js lint setup
 
 run: build ## Start the engine, in the menu-bar app if there is a desktop, and show your threads
 	$(RELEASE)/t3threads overview
 
-test: ui js
+test: ui js $(PINNED_T3)
 	npm --prefix ui test
 	cargo test --locked --workspace -- --test-threads 4
+
+test-t3: ui ## Linux only. The contract suite against another T3: T3=latest, T3=0.0.42 or T3=path/to/t3
+	$(PROGRAMS)
+	T3THREADS_T3=$$(tests/contract/locate-t3 "$(or $(T3),$(error Name a T3, as in T3=latest))") && export T3THREADS_T3 && \
+		cargo test --locked --workspace --test contract -- --test-threads 4 real::
+
+test-agents: ui $(PINNED_T3) tests/agents/node_modules/.package-lock.json ## Linux only. The real Codex and Claude Code under the real T3
+	$(PROGRAMS)
+	cargo test --locked --workspace --test agents -- --ignored --test-threads 2
 
 faults: setup ## The fault tests at full size. SEEDS takes a count, or a range such as 7-7
 	cargo build --locked -p t3threads -p t3-sim
@@ -58,6 +70,14 @@ ui/dist/panel.html: ui/node_modules/.package-lock.json $(filter-out %.gen.ts,$(w
 
 ui/node_modules/.package-lock.json: ui/package-lock.json | setup
 	npm --prefix ui ci --no-audit --no-fund
+
+# `npm ci` refuses this package, which bundles its dependencies for one platform only.
+$(PINNED_T3): tests/contract/package-lock.json | setup
+	npm --prefix tests/contract install --no-save --ignore-scripts --no-audit --no-fund
+	mkdir -p $(@D) && touch $@
+
+tests/agents/node_modules/.package-lock.json: tests/agents/package-lock.json | setup
+	npm --prefix tests/agents ci --ignore-scripts --no-audit --no-fund
 
 lint: ui
 	cargo fmt --all --check

@@ -27,6 +27,11 @@ jobs:
           node-version: 22
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
+      - if: runner.os == 'Linux'
+        name: Allow a private network namespace, and demand the real T3
+        run: |
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+          echo T3THREADS_REQUIRE_T3=1 >> "$GITHUB_ENV"
       - run: make test
       - run: make lint
       - if: runner.os == 'Linux'
