@@ -71,9 +71,9 @@ ui/dist/panel.html: ui/node_modules/.package-lock.json $(filter-out %.gen.ts,$(w
 ui/node_modules/.package-lock.json: ui/package-lock.json | setup
 	npm --prefix ui ci --no-audit --no-fund
 
-# `npm ci` refuses this package, which bundles its dependencies for one platform only.
-$(PINNED_T3): tests/contract/package-lock.json | setup
-	npm --prefix tests/contract install --no-save --ignore-scripts --no-audit --no-fund
+# The package bundles all that it needs, for one platform only, and npm cannot install that from a lock file.
+$(PINNED_T3): tests/contract/package.json | setup
+	npm --prefix tests/contract install --ignore-scripts --no-audit --no-fund
 	mkdir -p $(@D) && touch $@
 
 tests/agents/node_modules/.package-lock.json: tests/agents/package-lock.json | setup
