@@ -93,7 +93,7 @@ fn check_item(item: ShellItem) {
         ShellItem::Repositories(projects) => assert_storable(projects),
         ShellItem::Change { change: ShellChange::Thread(thread), .. } => assert_storable(thread),
         ShellItem::Change { change: ShellChange::Project(project), .. } => assert_storable(project),
-        ShellItem::Change { .. } | ShellItem::Synchronized => {}
+        ShellItem::Change { .. } | ShellItem::Synchronized | ShellItem::Unknown { .. } => {}
     }
 }
 
