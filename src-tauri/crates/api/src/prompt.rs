@@ -86,21 +86,13 @@ fn file_for_agent(path: &Path, caller: &Caller) -> Result<PathBuf, &'static str>
                              agent's prompt file must lie. Pass the text as `prompt`";
     let real = fs::canonicalize(path).map_err(|_| ELSEWHERE)?;
     let home = fs::canonicalize(&caller.user_home).unwrap_or(caller.user_home.clone());
-    let cwd = caller.cwd.as_deref();
-    let checkout = cwd.and_then(|cwd| cwd.ancestors().find(|folder| folder.join(".git").exists()));
-    let temporary = env::temp_dir();
-    // An MCP server stays in the folder that its agent works in, but a command can go anywhere.
-    let own_folder = cwd.filter(|_| caller.kind == Kind::Mcp);
-    let folders = [checkout, own_folder, Some(&temporary), Some(Path::new("/tmp"))];
-    let inside = folders
-        .into_iter()
-        .filter_map(|folder| fs::canonicalize(folder?).ok())
+    let inside = agents_folders(caller)
         // Neither an agent that starts in the home folder nor a repository of dotfiles opens up that folder.
         .filter(|folder| folder.parent().is_some() && !(home.starts_with(folder) && real.starts_with(&home)))
         .find_map(|folder| real.strip_prefix(folder).ok())
         .ok_or(ELSEWHERE)?;
     // Files such as `.env` and `.git/config` hold credentials, and are what sandboxes deny within a checkout.
-    if inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) {
+    if is_hidden(inside) {
         return Err(
             "an agent cannot send a hidden file, or one in a hidden folder. Pass the text as `prompt`",
         );
@@ -110,6 +102,35 @@ fn file_for_agent(path: &Path, caller: &Caller) -> Result<PathBuf, &'static str>
         file if file.nlink() > 1 => Err("it is a hard link, so it may be a file from elsewhere"),
         _ => Ok(real),
     }
+}
+
+/// The real paths of the agent's checkout and of the temporary folders.
+fn agents_folders(caller: &Caller) -> impl Iterator<Item = PathBuf> {
+    let real = |folder: &Path| fs::canonicalize(folder).ok();
+    let cwd = caller.cwd.as_deref().and_then(real);
+    let repository =
+        |cwd: &PathBuf| cwd.ancestors().find(|folder| folder.join(".git").exists()).and_then(real);
+    let (checkout, temporary) = (cwd.as_ref().and_then(repository), real(&env::temp_dir()));
+    let folders = if caller.kind == Kind::Mcp {
+        [checkout, cwd, temporary]
+    } else {
+        // A command chooses its own folder and `TMPDIR`. A repository in a hidden folder may be a store of
+        // passwords, but T3's worktrees lie in one too. macOS keeps each user's temporary folder in one place.
+        let home = real(&caller.user_home).unwrap_or_default();
+        let is_open = |folder: &PathBuf| {
+            folder.join(".git").is_file() || !is_hidden(folder.strip_prefix(&home).unwrap_or(folder))
+        };
+        [
+            checkout.filter(is_open),
+            None,
+            temporary.filter(|folder| folder.starts_with("/private/var/folders")),
+        ]
+    };
+    folders.into_iter().chain([real(Path::new("/tmp"))]).flatten()
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
 }
 
 /// Such a folder is known by what it holds, since it can have many paths and no configuration need name it.

@@ -104,6 +104,17 @@ fn an_agent_that_gives_no_id_is_found_by_what_t3_shows() {
 }
 
 #[test]
+fn an_agent_whose_thread_t3_no_longer_shows_is_not_taken_for_the_only_one_at_work() {
+    let scene = Scene::new(Protocol::One);
+    scene.run_under_t3();
+    scene.busy_in_worktree("bystander");
+    let mut mcp = scene.mcp_in_shop();
+    for meta in [json!({"callId": "of an archived thread"}), json!({})] {
+        assert_mentions(&whoami(&mut mcp, meta), &["Cannot tell"]);
+    }
+}
+
+#[test]
 fn a_shell_is_known_by_its_command_and_never_by_its_folder() {
     for scene in Scene::on_both_protocols() {
         scene.run_under_t3();

@@ -190,6 +190,15 @@ fn an_agents_prompt_file_lies_in_its_checkout_or_a_temporary_folder_and_is_not_e
         }
     }
     assert_eq!(in_shell(".ssh", "id_ed25519").unwrap_err()["code"], "PROMPT_UNREADABLE");
+    // A command cannot make a folder its own by going there, or by calling it temporary.
+    for file in [".password-store/.git/config", ".password-store/bank"] {
+        user.write(&user.path(file), "secret");
+    }
+    assert_eq!(in_shell(".password-store", "bank").unwrap_err()["code"], "PROMPT_UNREADABLE");
+    let mut send =
+        user.json(&["send", &thread, "--external-caller", "bot", "--prompt-file", "~/.ssh/id_ed25519"]);
+    send.env("CLAUDECODE", "1").env("TMPDIR", user.path(".ssh"));
+    assert_eq!(User::outcome(&mut send).unwrap_err()["code"], "PROMPT_UNREADABLE");
     let refusal = |file: &str| over_mcp("code/shop", file, true).unwrap_err().to_string().replace(file, "");
     assert_eq!(refusal("~/.ssh/id_ed25519"), refusal("~/.ssh/absent"));
     assert!(scene.received(&thread).is_empty());

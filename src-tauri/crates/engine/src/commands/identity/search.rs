@@ -63,18 +63,20 @@ impl Call {
         }
         self.confirm_here(fleet).await;
         let mut working = self.working_threads(fleet);
+        let signs = &self.caller.signs;
+        let has_ids = signs.call_id.is_some() || !signs.conversation_ids.is_empty();
         if let Some(UnderT3 { member, .. }) = under_t3 {
             let machine = self.reach(member, false).await;
             machine.live()?;
             let own = &machine.stored()?.id;
             working.retain(|thread| thread.machine.id == *own);
             // An agent calls a tool only while it works. A command, though, can outlive the turn that began it.
-            if let Some(sender) = only(working.iter()).filter(|_| self.caller.signs.is_tool_call) {
+            // The agent of an archived thread can work on unseen, so an id or the folder has to agree.
+            let fits = signs.is_tool_call && !has_ids && working.iter().any(|thread| thread.is_here);
+            if let Some(sender) = only(working.iter()).filter(|_| fits) {
                 return Ok((sender, "process"));
             }
         }
-        let signs = &self.caller.signs;
-        let has_ids = signs.call_id.is_some() || !signs.conversation_ids.is_empty();
         let looks =
             if under_t3.is_some() && !working.is_empty() { PAUSES.len() } else { usize::from(has_ids) };
         for (look, pause) in PAUSES.into_iter().enumerate().take(looks) {
