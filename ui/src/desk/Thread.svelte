@@ -127,7 +127,9 @@
 
 <footer class="down">
   <div class="pending down">
-    {#if (attention === "failed" || attention === "unknown") && card.ask?.text}<p class="failure text">{card.ask.text}</p>{/if}
+    {#if (attention === "failed" || attention === "unknown") && card.ask?.text}<p class="failure text">
+        {card.ask.text}
+      </p>{/if}
     {#if live}<Ask {card} />{/if}
     {#if letters.length > 0}
       <ul class="group" aria-label="Queued messages">

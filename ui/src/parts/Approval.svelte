@@ -23,9 +23,7 @@
 
 <p class="small soft text">
   {request.subagent ? "A subagent wants" : "Wants"}
-  {wish}{lines > 3 ? ` of ${lines} lines` : ""}{request.reason
-    ? ` · ${request.reason}`
-    : ""}
+  {wish}{lines > 3 ? ` of ${lines} lines` : ""}{request.reason ? ` · ${request.reason}` : ""}
 </p>
 <!-- Never clipped or scrolled: the buttons come only after its last line. -->
 {#if request.detail}<pre class="text">{exact(request.detail)}</pre>{/if}

@@ -26,7 +26,9 @@
     picked[question.id] = on ? [...others, label] : others;
   }
 
-  const complete = $derived(questions.every((question) => question.optional === true || answersTo(question).length > 0));
+  const complete = $derived(
+    questions.every((question) => question.optional === true || answersTo(question).length > 0),
+  );
 
   async function submit(): Promise<void> {
     if (!complete) return;
@@ -48,9 +50,9 @@
   {const overruled = $derived(!question.multiSelect && drafts.get(key(question)).trim() !== "")}
   <div class="question down" role="group" aria-labelledby="{group}-{number}">
     <p class="text" id="{group}-{number}">
-{question.question}
-{#if question.optional}<span class="small soft">Optional</span>{/if}
-</p>
+      {question.question}
+      {#if question.optional}<span class="small soft">Optional</span>{/if}
+    </p>
     {#each question.options as option, index (index)}
       {const shortcut = $derived(
         questions.length === 1 && index < 9 ? command(String(index + 1)) : undefined,
@@ -75,12 +77,12 @@
       </label>
     {/each}
     {#if !question.optionsOnly}<input
-      class="field"
-      aria-label="Your own answer"
-      placeholder={question.options.length > 0 ? "Or in your own words…" : "Your answer…"}
-      bind:value={() => drafts.get(key(question)), (text) => drafts.set(key(question), text)}
-      {onkeydown}
-    />{/if}
+        class="field"
+        aria-label="Your own answer"
+        placeholder={question.options.length > 0 ? "Or in your own words…" : "Your answer…"}
+        bind:value={() => drafts.get(key(question)), (text) => drafts.set(key(question), text)}
+        {onkeydown}
+      />{/if}
   </div>
 {/each}
 <div class="across">

@@ -105,6 +105,12 @@ impl Memory {
             && row.unrecognised.is_none()
     }
 
+    /// Whether Claude may begin a turn by itself, about background work that the last one left.
+    pub fn expects_follow_up(&self, row: &Thread) -> bool {
+        is_turn(self.turn(row), &self.turn_with_background_work)
+            && row.session.as_ref().is_some_and(|session| session.status == "ready")
+    }
+
     /// The latest turn that was not withdrawn.
     pub fn turn<'a>(&'a self, row: &'a Thread) -> Option<&'a Turn> {
         match self.truth(row) {
@@ -304,9 +310,7 @@ fn status(row: &Thread, memory: &Memory, ties: Ties, clock: &mut Clock) -> Statu
 
 /// T3 shows neither background work nor a turn from the end of that work until Claude's first words about it.
 fn follow_up_is_due(row: &Thread, memory: &Memory, clock: &mut Clock) -> bool {
-    is_turn(memory.turn(row), &memory.turn_with_background_work)
-        && row.session.as_ref().is_some_and(|session| session.status == "ready")
-        && !clock.has_passed(row.updated_at + START_WINDOW)
+    memory.expects_follow_up(row) && !clock.has_passed(row.updated_at + START_WINDOW)
 }
 
 /// Whether an approval and a blocking question are open. They die with their turn, though T3 can leave the

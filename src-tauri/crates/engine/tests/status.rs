@@ -78,7 +78,7 @@ fn fields_of_released_protocol_2_decide_as_in_t3() {
     for (changes, expected) in [
         (json!({}), "completed/done"),
         (json!({"status": "idle", "latestRunId": null}), "idle"),
-        (json!({"status": "paused"}), "idle"),
+        (json!({"status": "paused"}), "unknown/unknown"),
         (json!({"status": "cancelled", "activityRunStatus": "waiting"}), "running"),
         (json!({"latestRunStopRequested": true}), "interrupted"),
         (json!({"lastError": "from an earlier run"}), "completed/done"),

@@ -262,10 +262,10 @@ fn the_quick_prompt_starts_threads_with_the_presets() {
             t3.row(&t3.thread_ids()[count])
         };
 
-        // Only protocol 2 has a default permission, and neither has a default model.
+        // With no default model, the form takes the last thread's.
         page.chord(&[CONTROL, "n"]);
         page.offers("Model: gpt-5.4-mini");
-        page.offers(protocol.pick("Permission: Accept edits", "Permission: Full access"));
+        page.offers("Permission: Full access");
         page.click("Checkout");
         page.click("New worktree");
         page.fill("Task", "First task");

@@ -64,9 +64,10 @@ impl From<Error> for Exclusion {
     fn from(error: Error) -> Self {
         let reason = error.message.clone();
         match error.code {
-            Code::ModelRequired | Code::ModelDisabled | Code::InvalidArgument => {
+            Code::ModelRequired | Code::InvalidArgument => {
                 Self { kind: "model-unavailable", reason, error: None }
             }
+            Code::ModelDisabled => Self { kind: "provider-unavailable", reason, error: None },
             Code::PermissionRequired | Code::UserOnly => {
                 Self { kind: "permission-unavailable", reason, error: None }
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use t3threads_api::{
     Code, Error, Result,
     commands::Dispatched,
-    model::{Decision, Request},
+    model::{Decision, Request, Status},
 };
 use t3threads_t3::{Action, Thread};
 use tokio::time::{Instant, timeout};
@@ -34,7 +34,9 @@ fn is_starting(entry: &Entry) -> bool {
 }
 
 fn is_at_work(entry: &Entry) -> bool {
-    is_starting(entry) || status::is_busy(&entry.row) || entry.row.background_liveness.is_some()
+    let row = &entry.row;
+    let will_go_on = entry.state.status == Status::Waiting && entry.memory.expects_follow_up(row);
+    is_starting(entry) || status::is_busy(row) || row.background_liveness.is_some() || will_go_on
 }
 
 /// The answer that closes a request and grants nothing.
@@ -64,7 +66,7 @@ impl Call {
     /// Some servers let the agent of an archived thread work on, where nothing can reach it any more.
     pub(super) async fn archive(&self, found: &Found, dry_run: bool) -> Result<Dispatched> {
         // Held throughout, so that no queued message starts another turn in between.
-        let _gate = found.machine.gate(&found.id).await;
+        let _gate = found.hold().await?;
         if dry_run || !found.is(|entry| !entry.is_archived() && is_at_work(entry)) {
             return self.order(found, &found.id, Action::Archive, "archive", dry_run).await;
         }

@@ -49,7 +49,7 @@ impl Handle<Manage> for Call {
         }
         let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
         if input.action == A::Interrupt {
-            let _gate = found.machine.gate(&found.id).await;
+            let _gate = found.hold().await?;
             return self.interrupt(&found, input.dry_run).await;
         }
         let row = found.row()?;

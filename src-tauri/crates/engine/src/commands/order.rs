@@ -28,6 +28,13 @@ impl Found {
     pub async fn confirm(&self) -> Result<()> {
         self.machine.confirm_thread(&self.id).await
     }
+
+    /// Takes the thread's gate, and then catches up with whatever was sent through it meanwhile.
+    pub async fn hold(&self) -> Result<impl Sized> {
+        let gate = self.machine.gate(&self.id).await;
+        self.confirm().await?;
+        Ok(gate)
+    }
 }
 
 impl Call {

@@ -254,6 +254,10 @@ impl Courier<'_> {
         // Another client may have written a moment ago.
         let (text, confirmed) = tokio::join!(text, machine.confirm_thread(&parcel.to.thread));
         confirmed?;
+        // A question that the agent waits on may have joined one that it does not, and only the history shows it.
+        if machine.mirror().threads.get(&parcel.to.thread).is_some_and(|it| it.row.has_pending_user_input) {
+            machine.copied(&parcel.to.thread).await?;
+        }
         match prompt::check_length(parcel.text.as_ref().unwrap_or(&text)).and_then(|()| check()) {
             Ok(_) if is_being_prepared() => Ok(Next::Wait(WORKTREE)),
             Ok(row) if may_lack_worktree(&row) && connection.lacks_worktree(&row.id).await? => {

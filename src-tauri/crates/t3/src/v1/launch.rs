@@ -129,10 +129,12 @@ pub async fn finish(connection: &Connection, api: &Api, order: &Order) -> Result
         // The stored message does not show that the turn was asked for. Asking for it now could start it
         // before the worktree is ready, so following the message has to find that out.
         let stored = set_up(&detail);
-        let never_ended = stored["phase"] == "running" || stored["phase"] == "failed";
         // T3 keeps its reports in memory, so without one it has restarted since.
-        if never_ended && report.is_null() && detail["latestTurn"].is_null() {
-            return Err(not_started("it restarted before the worktree was ready."));
+        if report.is_null() && detail["latestTurn"].is_null() {
+            if stored["phase"] == "running" || stored["phase"] == "failed" {
+                return Err(not_started("it restarted before the worktree was ready."));
+            }
+            check_set_up(stored)?;
         }
         return Ok(Some(0));
     }
