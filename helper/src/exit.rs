@@ -26,7 +26,7 @@ pub const MEANINGS: [(&str, &str); 6] = [
     ("3", "What was waited for failed, was interrupted or deleted, or never ran."),
     ("4", "What was waited for needs a person."),
     ("5", "The wait timed out."),
-    ("6", "The outcome is not known, as when the machine is offline."),
+    ("6", "The outcome is not known, as when the machine is offline, or `--wait` could not read the reply."),
 ];
 
 impl Exit {
@@ -72,7 +72,7 @@ fn after_message(sent: &Dispatched) -> Exit {
     // Only a wait sets `timed_out`.
     let Some(timed_out) = sent.timed_out else { return Exit::Success };
     let attention = sent.attention.filter(|_| !sent.non_blocking);
-    match (sent.turn_status, sent.thread_status) {
+    let exit = match (sent.turn_status, sent.thread_status) {
         _ if sent.stale => Exit::NotKnown,
         // Until the message's turn has begun, the thread's status is that of the turn before.
         _ if timed_out => Exit::TimedOut,
@@ -80,7 +80,8 @@ fn after_message(sent: &Dispatched) -> Exit {
         (Some(turn), _) => of_turn(turn),
         (None, Some(status)) => of_thread(status, attention, false),
         (None, None) => Exit::NotKnown,
-    }
+    };
+    if sent.reply_missing { exit.max(Exit::NotKnown) } else { exit }
 }
 
 fn after_terminal(state: &TerminalState) -> Exit {

@@ -31,6 +31,8 @@ pub struct Faults {
     pub commands_to_drop: usize,
     /// So many commands are refused because the database is locked, and leave no receipt.
     pub commands_to_lock_out: usize,
+    /// So many messages are refused, while other commands are carried out.
+    pub messages_to_refuse: usize,
     /// How long a thread that was just messaged still looks idle: everywhere on protocol 1, and on
     /// shell streams only on protocol 2.
     pub start_delay: Duration,

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::auth::{self, Kind};
-use crate::clock::Millis;
 use crate::script::Journal;
 use crate::server::{Server, Shared, lock};
 use crate::world::{At, World};
@@ -23,7 +22,6 @@ pub struct Sim {
 struct Process {
     server: Option<Server>,
     port: u16,
-    started_at: Millis,
     /// The turns that were under way when the server went down.
     orphans: Vec<At>,
 }
@@ -82,7 +80,12 @@ impl Sim {
     pub fn kill(&self) {
         self.shut_down(false);
         let process = lock(&self.process);
-        home::write_runtime_file(&self.home, home::DEAD_PID, process.port, process.started_at);
+        home::write_runtime_file(
+            &self.home,
+            home::DEAD_PID,
+            process.port,
+            self.shared.read(|world| world.started_at),
+        );
     }
 
     /// Starts again on another port with the same data, stopping first if need be.
@@ -145,11 +148,16 @@ impl Sim {
         self.shared.write(|world| {
             process.orphans.drain(..).for_each(|turn| world.abandon(turn));
             world.abandon_set_ups();
+            world.started_at = world.now();
         });
         process.port = port_of(&listener);
-        process.started_at = self.shared.read(World::now);
         process.server = Some(Server::start(self.shared.clone(), listener));
-        home::write_runtime_file(&self.home, home::live_pid(), process.port, process.started_at);
+        home::write_runtime_file(
+            &self.home,
+            home::live_pid(),
+            process.port,
+            self.shared.read(|world| world.started_at),
+        );
     }
 
     /// A bearer token with every scope.

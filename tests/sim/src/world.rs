@@ -43,6 +43,7 @@ pub struct World {
     pub home: PathBuf,
     pub environment_id: String,
     pub label: String,
+    pub started_at: Millis,
     pub sequence: u64,
     pub projects: Vec<Project>,
     /// Each with the sequence of its deletion.
@@ -87,6 +88,7 @@ impl World {
             refs: vec!["main".into()],
             settings: Map::new(),
             load: None,
+            started_at: 0,
             faults: Faults::default(),
             wedged: false,
             journal: None,

@@ -29,7 +29,10 @@
     messages.filter(({ status }) => status !== "pending" && status !== "dispatching").reverse(),
   );
   const failed = $derived(past.filter(({ status }) => status === "failed").slice(0, RECENT));
-  const ended = $derived(past.filter(({ status }) => status !== "failed").slice(0, RECENT));
+  const unknown = $derived(past.filter(({ status }) => status === "unknown").slice(0, RECENT));
+  const ended = $derived(
+    past.filter(({ status }) => status !== "failed" && status !== "unknown").slice(0, RECENT),
+  );
   const watchers = $derived(
     (work.value?.[1].watchers ?? []).filter(({ status }) => status === "active" || status === "pending"),
   );
@@ -64,6 +67,7 @@
       <Waits {watchers} messages={waiting} {onopen} />
       {@render letters("Queued messages", waiting)}
       {@render letters("Failed", failed)}
+      {@render letters("Not known to have run", unknown)}
       {#if watchers.length > 0}
         <h2 class="heading">Watchers{watchers.length > MOST ? `, ${MOST} of ${watchers.length}` : ""}</h2>
         <ul class="group" aria-label="Watchers">

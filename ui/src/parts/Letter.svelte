@@ -14,6 +14,7 @@
     accepted: "Delivered",
     cancelled: "Cancelled",
     failed: "Failed",
+    unknown: "Not known to have run",
     dispatching: "Being delivered",
     pending: "Queued",
   };
@@ -39,7 +40,7 @@
   </div>
   {#if letter.status === "pending"}
     <Button label="Cancel this message" onclick={() => call("unqueue", { id: letter.id })}>Cancel</Button>
-  {:else if letter.status === "failed" || letter.status === "cancelled"}
+  {:else if ["failed", "unknown", "cancelled"].includes(letter.status)}
     <Button onclick={() => call("copy", { text: prompt }).then(() => say("Copied."))}>Copy text</Button>
   {/if}
 </li>

@@ -12,6 +12,8 @@ use crate::output::{
     table::{cell, styled, table},
 };
 
+const REPLY_MISSING: &str = "Its reply could not be read from T3. Try `t3threads show` later.";
+
 /// Commands take a prefix of these ids.
 fn prefix(id: &str) -> String {
     id.chars().take(8).collect()
@@ -45,6 +47,7 @@ pub fn dispatched(sent: Dispatched) -> Option<Vec<String>> {
             .map(|others| format!("Also working in its checkout: {}", line(&others.join(", ")))),
     );
     lines.extend(sent.thread_status.map(|status| outcome("", status, sent.attention, sent.reply.as_deref())));
+    lines.extend(sent.reply_missing.then(|| REPLY_MISSING.into()));
     lines.extend((sent.timed_out == Some(true)).then(|| "\nThe time ran out before the turn ended.".into()));
     Some(lines)
 }
@@ -59,13 +62,15 @@ fn outcome(name: &str, status: Status, attention: Option<Attention>, said: Optio
 }
 
 pub fn waited(found: Waited) -> Option<Vec<String>> {
-    let threads = found.threads.iter().map(|thread| {
+    let threads = found.threads.iter().flat_map(|thread| {
         let name = format!(
             "{}{}  ",
             style(line(short(&thread.reference))).bold(),
             if thread.stale { " (offline)" } else { "" }
         );
-        outcome(&name, thread.status, thread.attention, thread.error.as_deref().or(thread.reply.as_deref()))
+        let said = thread.error.as_deref().or(thread.reply.as_deref());
+        let missing = thread.reply_missing.then(|| REPLY_MISSING.into());
+        [outcome(&name, thread.status, thread.attention, said)].into_iter().chain(missing)
     });
     Some(threads.chain(found.timed_out.then(|| "\nThe time ran out.".into())).collect())
 }

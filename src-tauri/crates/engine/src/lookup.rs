@@ -11,6 +11,9 @@ use crate::{
     machine::{Machine, mirror::Mirror},
 };
 
+/// No id that T3 makes is shorter than this.
+pub const SHORTEST_ID: usize = 32;
+
 /// How long a thread that T3 serves may take to appear on its stream.
 const STREAM_LAG: Duration = Duration::from_secs(3);
 

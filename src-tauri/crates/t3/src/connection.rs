@@ -66,10 +66,17 @@ impl Connection {
         self.over_http(activity::read(&self.api, thread).await)
     }
 
-    /// What became of a message. Gives nothing if T3 no longer shows that.
-    pub async fn fate(&self, thread: &str, message: &str) -> Result<Option<Fate>> {
+    /// What became of a message. Gives nothing if T3 no longer shows that. `sent_at` is by our clock.
+    pub async fn fate(&self, thread: &str, message: &str, sent_at: Option<Time>) -> Result<Option<Fate>> {
         self.over_http(match self.server.protocol {
-            Protocol::One => v1::delivery::fate(&self.api, thread, message, &self.server).await,
+            Protocol::One => {
+                // T3 cannot have restarted since a message that was sent on this very connection.
+                let started_at = match self.server.started_at {
+                    None if sent_at < Some(self.opened_at) => v1::delivery::ready_at(self).await?,
+                    known => known,
+                };
+                v1::delivery::fate(&self.api, thread, message, &self.server, started_at).await
+            }
             Protocol::Two => v2::delivery::fate(&self.api, thread, message).await,
         })
     }

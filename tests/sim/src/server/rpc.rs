@@ -24,6 +24,7 @@ enum Method {
     Read(fn(&World, Fields) -> Outcome),
     Subscribe,
     SubscribeSetUp,
+    Lifecycle,
     CancelSetUp,
     Dispatch,
     Launch,
@@ -37,6 +38,7 @@ fn method(protocol: Protocol, tag: &str) -> Option<Method> {
     Some(Method::Read(match (protocol, tag) {
         (_, "orchestration.subscribeShell") => return Some(Method::Subscribe),
         (_, "orchestration.dispatchCommand") => return Some(Method::Dispatch),
+        (_, "subscribeServerLifecycle") => return Some(Method::Lifecycle),
         (One, "subscribeWorktreeSetup") => return Some(Method::SubscribeSetUp),
         (One, "worktreeSetup.cancel") => return Some(Method::CancelSetUp),
         (Two, "orchestration.launchThread") => return Some(Method::Launch),
@@ -135,7 +137,7 @@ impl Call {
             return Some(Err(Cause::Die("Expected object".into())));
         }
         let scope = match method {
-            Method::Read(_) | Method::Subscribe | Method::SubscribeSetUp => READ,
+            Method::Read(_) | Method::Subscribe | Method::SubscribeSetUp | Method::Lifecycle => READ,
             Method::Dispatch | Method::Launch | Method::Project | Method::CancelSetUp => OPERATE,
             Method::Terminal(_) | Method::Attach => OPERATE_TERMINALS,
             Method::Terminals => protocol.pick(OPERATE_TERMINALS, READ_TERMINALS),
@@ -149,6 +151,7 @@ impl Call {
             Method::Read(read) => return Some(self.shared.read(|world| read(world, fields))),
             Method::Subscribe => return Some(self.subscribe(fields).await),
             Method::SubscribeSetUp => return Some(self.subscribe_set_up(fields).await),
+            Method::Lifecycle => return Some(self.lifecycle().await),
             Method::Terminals => return Some(self.terminals().await),
             Method::Attach => return Some(self.attach(fields).await),
             _ if self.use_fault(|faults| &mut faults.commands_to_drop) => return None,
@@ -178,6 +181,11 @@ impl Call {
 
     async fn dispatch(&self, fields: Fields<'_>) -> Outcome {
         let mut dispatch = Dispatch::parse(self.shared.read(|world| world.protocol), fields)?;
+        if matches!(dispatch.command, Command::Message(_))
+            && self.use_fault(|faults| &mut faults.messages_to_refuse)
+        {
+            return Err(Cause::Fail(json!({"message": "Failed to dispatch orchestration command"})));
+        }
         if let (Some(thread), Command::Message(message)) = (dispatch.new_thread.take(), &dispatch.command) {
             self.shared.write(|world| world.bootstrap_thread(*thread, message))?;
         }

@@ -8,6 +8,7 @@ use super::pause;
 use super::rpc::Call;
 use super::socket::Outgoing;
 use crate::Protocol;
+use crate::clock::iso;
 use crate::commands::Fields;
 use crate::wire::errors::Cause;
 use crate::wire::{one, shell};
@@ -52,6 +53,14 @@ impl Call {
             self.chunk(vec![sent.clone()]).await;
             self.shared.until(|world| report(world) != sent).await;
         }
+    }
+
+    /// Sends the events of the server's start again.
+    pub(super) async fn lifecycle(&self) -> Result<Value, Cause> {
+        let at = iso(self.shared.read(|world| world.started_at));
+        self.chunk(vec![json!({"version": 1, "sequence": 1, "type": "welcome", "payload": {}})]).await;
+        self.chunk(vec![json!({"version": 1, "sequence": 2, "type": "ready", "payload": {"at": at}})]).await;
+        std::future::pending().await
     }
 
     /// Sends only the snapshot.

@@ -175,6 +175,9 @@ pub struct Dispatched {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub non_blocking: bool,
     pub reply: Option<String>,
+    /// The reply could not be read from T3.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub reply_missing: bool,
     pub timed_out: Option<bool>,
     /// How the message's own turn ended, if the thread has moved on since.
     pub turn_status: Option<TurnStatus>,
@@ -249,6 +252,8 @@ pub enum MessageStatus {
     Dispatching,
     Accepted,
     Failed,
+    /// It may have run or may yet, and is no longer followed.
+    Unknown,
     Cancelled,
 }
 

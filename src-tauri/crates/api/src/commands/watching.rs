@@ -210,6 +210,9 @@ pub struct Outcome {
     pub error: Option<String>,
     /// The agent's last message.
     pub reply: Option<String>,
+    /// The reply could not be read from T3.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub reply_missing: bool,
     /// Its machine is offline, and this is what was last known.
     #[serde(default, skip_serializing_if = "is_false")]
     pub stale: bool,

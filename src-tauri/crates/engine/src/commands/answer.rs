@@ -1,6 +1,9 @@
 //! `approve` and `respond`.
 
-use std::time::Duration;
+use std::{
+    collections::hash_map::Entry,
+    time::{Duration, Instant},
+};
 
 use scopeguard::ScopeGuard;
 use serde_json::{Map, Value};
@@ -19,7 +22,7 @@ use tokio::time::timeout;
 use super::{Call, post};
 use crate::{
     fleet::Fleet,
-    lookup::Found,
+    lookup::{self, Found},
     status,
     store::messages,
     work::{
@@ -31,6 +34,8 @@ use crate::{
 
 /// How long T3 may take to pass an answer on, before the receipt alone is given.
 const PASS_ON_PATIENCE: Duration = Duration::from_secs(5);
+/// A request that is still open this long after its answer has not got it, and may be answered again.
+const ANSWER_KEPT: Duration = Duration::from_secs(2 * 60);
 
 impl Handle<Approve> for Call {
     async fn handle(&self, input: Approve) -> Result<Dispatched> {
@@ -91,8 +96,7 @@ impl Handle<Respond> for Call {
 /// Whether `typed` is an id, or a part of it. A whole id that has been answered meanwhile must not name a
 /// later request whose id merely goes on from it, so only something shorter than any id counts as a part.
 fn names(typed: &str, id: &str) -> bool {
-    const SHORTEST_ID: usize = 32;
-    id == typed || (typed.len() < SHORTEST_ID && id.contains(typed))
+    id == typed || (typed.len() < lookup::SHORTEST_ID && id.contains(typed))
 }
 
 /// The id of the thread that made a request: the found one or its subagent.
@@ -208,8 +212,13 @@ impl Call {
         }
         let answered = &self.engine.work.answered;
         // Some servers accept a second answer, and fail on it later.
-        if !answered.lock().insert(request.id.clone()) {
-            return Err(gone("That request has already been answered."));
+        {
+            let mut answered = answered.lock();
+            answered.retain(|_, at| at.elapsed() < ANSWER_KEPT);
+            let Entry::Vacant(place) = answered.entry(request.id.clone()) else {
+                return Err(gone("That request has already been answered."));
+            };
+            place.insert(Instant::now());
         }
         let release = || _ = answered.lock().remove(&request.id);
         // A failure, or a caller that leaves before the receipt, must leave the request open to another try.

@@ -48,17 +48,22 @@ impl Handle<Inbox> for Call {
         }
         let with_request = async |(reached, id, mut item): (&Reached, String, InboxItem)| {
             if item.attention <= Attention::Input {
-                let requests = self.open_requests(reached, reached.stored()?, &id).await?;
+                let requests = match self.open_requests(reached, reached.stored()?, &id).await {
+                    Ok(requests) => requests,
+                    Err(error) => return Ok((item, Some(error.on(&reached.name)))),
+                };
                 item.request = requests
                     .into_iter()
                     .find(|request| request.is_questions() == (item.attention == Attention::Input));
                 item.since = item.request.as_ref().map_or(item.since, |request| request.created_at);
             }
-            Ok::<_, t3threads_api::Error>(item)
+            Ok::<_, t3threads_api::Error>((item, None))
         };
-        let mut items = try_join_all(found.into_iter().map(with_request)).await?;
+        let (mut items, unread): (Vec<_>, Vec<_>) =
+            try_join_all(found.into_iter().map(with_request)).await?.into_iter().unzip();
+        let errors: Vec<_> = scope.errors.into_iter().chain(unread.into_iter().flatten()).collect();
         items.sort_by(|a, b| (a.attention, a.since, &a.reference).cmp(&(b.attention, b.since, &b.reference)));
-        Ok(InboxItems { items, complete: scope.errors.is_empty(), errors: scope.errors })
+        Ok(InboxItems { items, complete: errors.is_empty(), errors })
     }
 }
 

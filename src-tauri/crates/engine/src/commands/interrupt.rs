@@ -160,7 +160,8 @@ impl Call {
     async fn stop(&self, found: &Found, turn: Option<String>) -> Result<Dispatched> {
         let mut cancelled = None;
         for _ in 0..ROUNDS {
-            let open = self.open_requests(&found.reached, &found.machine, &found.id).await?;
+            let open =
+                self.open_requests(&found.reached, &found.machine, &found.id).await.unwrap_or_default();
             let is_unread = open.is_empty() && found.is(Entry::is_blocked);
             // A card for a secret has no request behind it that could hang T3.
             let is_card = |request: &Request| request.only_in_t3 && request.is_questions();

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use backon::BackoffBuilder;
 use t3threads_api::{Code, Error, Result, Time, commands::Dispatched};
 use t3threads_t3::{Action, Order, Thread};
 use tokio::time::Instant;
@@ -65,6 +66,7 @@ impl Call {
             return Ok(preview);
         }
         let (mut deadline, mut asked) = (Instant::now() + CONNECT_DEADLINE, false);
+        let mut pauses = courier::RETRY.build().take(courier::TRIES);
         let sequence = loop {
             let connection = self
                 .engine
@@ -84,6 +86,14 @@ impl Call {
             };
             let outcome = connection.dispatch(&order).await;
             machine.wrote();
+            // A locked database has refused the order without using up its id.
+            if outcome.as_ref().is_err_and(t3threads_t3::is_lockout)
+                && let Some(pause) = pauses.next()
+            {
+                tokio::time::sleep(pause).await;
+                deadline = Instant::now() + CONNECT_DEADLINE;
+                continue;
+            }
             match outcome {
                 Ok(sequence) => break sequence,
                 Err(error) if courier::is_refusal(&error, &connection, asked) => {

@@ -201,6 +201,12 @@ impl Call {
         let limit =
             if self.caller.kind == Kind::Mcp { self.deadline(None) } else { self.began + RECEIPT_LIMIT };
         let mut last_live = Instant::now();
+        // A sender that leaves gives up too. When the engine stops instead, the sender asks the next one.
+        let _leaving = scopeguard::guard((), |()| {
+            if !self.engine.stop.is_cancelled() {
+                self.leave(position, Error::new(Code::Cancelled, "Its sender left before it was sent."));
+            }
+        });
         loop {
             signal.mark_unchanged();
             let parcel = self.engine.parcel(position).await?;
@@ -221,7 +227,23 @@ impl Call {
         }
     }
 
-    /// Stops waiting. What has not been sent is dropped; what may have been is seen through later.
+    /// What has not been sent is dropped; what may have been is seen through later.
+    fn leave(&self, position: i64, not_sent: Error) {
+        let is_open =
+            |parcel: &Arc<Parcel>| !parcel.is_finished() && !parcel.is_answered() && !parcel.left_unknown;
+        if !self.engine.work.parcel(position).as_ref().is_some_and(is_open) {
+            return;
+        }
+        self.engine.edit(|ledger| {
+            if ledger.parcels.get(&position).is_some_and(|parcel| parcel.status == MessageStatus::Pending) {
+                ledger.fail(position, not_sent);
+            } else {
+                ledger.change(position, |parcel| parcel.left_unknown = true);
+            }
+        });
+    }
+
+    /// Stops waiting for the receipt, and says what is known.
     async fn give_up(&self, position: i64, is_live: bool) -> Result<Arc<Parcel>> {
         let waiting_for = self.engine.work.waiting_for.lock().get(&position).cloned().filter(|_| is_live);
         let not_sent = waiting_for.map_or_else(courier::not_sent, |what| {
@@ -230,17 +252,14 @@ impl Call {
             );
             Error::new(Code::ThreadBusy, message)
         });
-        self.engine.edit(|ledger| match ledger.parcels.get(&position) {
-            Some(parcel) if parcel.status == MessageStatus::Pending && !parcel.left_unknown => {
-                ledger.fail(position, not_sent);
-            }
-            _ => drop(ledger.change(position, |parcel| parcel.left_unknown = true)),
-        });
+        self.leave(position, not_sent);
         let _ = self.engine.commit().await;
         let parcel = self.engine.parcel(position).await?;
         match parcel.status {
             MessageStatus::Accepted => Ok(parcel),
-            MessageStatus::Failed | MessageStatus::Cancelled => Err(failure(&parcel)),
+            MessageStatus::Failed | MessageStatus::Unknown | MessageStatus::Cancelled => {
+                Err(failure(&parcel))
+            }
             MessageStatus::Pending | MessageStatus::Dispatching => {
                 let cause = match (is_live, &parcel.launch) {
                     (false, _) => "The machine went away before its receipt came",
@@ -297,8 +316,11 @@ impl Call {
 }
 
 pub fn failure(parcel: &Parcel) -> Error {
-    let error =
+    let mut error =
         parcel.error.clone().unwrap_or_else(|| Error::new(Code::Cancelled, "The message was cancelled."));
+    if parcel.may_run {
+        error.message += " The message may have run, or may yet.";
+    }
     if parcel.text.is_some() && error.code != Code::StateUnusable {
         with_ids(error, &parcel.to, &parcel.command_id)
     } else {

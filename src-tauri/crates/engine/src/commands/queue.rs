@@ -19,19 +19,21 @@ impl Handle<Queued> for Call {
         let is_listed = |parcel: &&Arc<Parcel>| {
             let went_wrong = parcel.left_unknown
                 || parcel.overdue
+                || parcel.may_run
                 || (parcel.status == MessageStatus::Failed && parcel.accepted_at.is_some());
+            let may_be_sent = matches!(parcel.status, MessageStatus::Pending | MessageStatus::Dispatching);
             input.id.is_some()
                 || went_wrong
-                || (parcel.delivery.is_queued() && parcel.from != Sender::Ourselves)
+                || ((parcel.delivery.is_queued() || may_be_sent) && parcel.from != Sender::Ourselves)
         };
         let parcels = self.parcels(input.id.as_deref().unwrap_or_default()).await?;
-        Ok(Queue {
-            messages: parcels
-                .iter()
-                .filter(is_listed)
-                .map(|parcel| self.view(parcel, input.details))
-                .collect(),
-        })
+        let mut messages = Vec::new();
+        for parcel in parcels.iter().filter(is_listed) {
+            let parcel =
+                if input.details { self.engine.parcel(parcel.position).await? } else { parcel.clone() };
+            messages.push(self.view(&parcel, input.details));
+        }
+        Ok(Queue { messages })
     }
 }
 
@@ -67,7 +69,7 @@ impl Handle<Unqueue> for Call {
 }
 
 impl Call {
-    /// The parcels whose id or command id begins with `prefix`, oldest first.
+    /// The parcels whose id or command id begins with `prefix`, oldest first. Finished ones lack their texts.
     async fn parcels(&self, prefix: &str) -> Result<Vec<Arc<Parcel>>> {
         let prefix = prefix.to_lowercase();
         // Memory is read first: a parcel leaves it only for the store.

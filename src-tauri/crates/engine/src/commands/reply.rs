@@ -25,7 +25,7 @@ impl Call {
     pub(super) async fn reply_to(&self, position: i64, deadline: Instant) -> Result<Dispatched> {
         let mut signal = self.engine.changes.subscribe();
         let (mut sent, mut confirmed, mut read_at) = (HashSet::new(), false, None);
-        let (mut said, mut superseded) = (Vec::new(), false);
+        let (mut said, mut superseded, mut is_whole) = (Vec::new(), false, false);
         loop {
             signal.mark_unchanged();
             let parcel = self.engine.parcel(position).await?;
@@ -41,10 +41,10 @@ impl Call {
                 let asking = matches!(&seen, Sight::Thread(view) if view.state.waits_for_person() && view.state.attention <= Some(Attention::Input));
                 over = (parcel.started || asking) && has_stopped(&seen, &[Status::Running]);
                 if over && !confirmed {
-                    confirmed = machine.confirm().await.is_ok()
-                        && timeout_at(deadline + LAST_LOOK, machine.copied(thread))
-                            .await
-                            .is_ok_and(|copied| copied.is_ok());
+                    confirmed = machine.confirm().await.is_ok();
+                    let limit = deadline.max(Instant::now()) + LAST_LOOK;
+                    is_whole =
+                        confirmed && timeout_at(limit, machine.has_whole(thread)).await.unwrap_or(false);
                     if confirmed || Instant::now() < deadline {
                         continue;
                     }
@@ -84,8 +84,11 @@ impl Call {
             }
             let finished = over || (parcel.started && superseded);
             if finished || Instant::now() >= deadline {
+                // The last words that were read may be from the middle of the turn.
+                let reply_missing = over && !is_whole && !superseded;
                 return Ok(Dispatched {
-                    reply: said.pop().map(|message| message.text),
+                    reply: said.pop().filter(|_| !reply_missing).map(|message| message.text),
+                    reply_missing,
                     timed_out: Some(!finished),
                     stale: (over && !confirmed) || machine.is_none_or(|machine| machine.live().is_none()),
                     ..answer

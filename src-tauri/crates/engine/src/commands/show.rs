@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use t3threads_api::{
-    Result,
+    Error, Result,
     command::Handle,
     commands::{Show, Staleness, Standing},
     model::{ChangedFile, Request},
 };
 use t3threads_t3::Checkpoint;
 
-use super::{Call, deleted, rows};
+use super::{Call, copies::too_slow, deleted, rows};
 use crate::{
     fleet::Reached,
     lookup::{self, Found},
@@ -23,11 +23,13 @@ impl Handle<Show> for Call {
         let Found { mut reached, machine, id } =
             self.thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
         // The row is worth showing even when the messages cannot be had.
-        let staleness = self.freshen(&mut reached, &machine, &id).await.unwrap_or_else(|error| Staleness {
+        let freshened = self.freshen(&mut reached, &machine, &id).await;
+        let stale_by = |error: Error| Staleness {
             stale: true,
             stale_reason: Some(error.message),
             ..reached.staleness()
-        });
+        };
+        let mut staleness = freshened.unwrap_or_else(stale_by);
         let (key, row, thread) = {
             let mirror = machine.mirror();
             let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
@@ -40,7 +42,11 @@ impl Handle<Show> for Call {
                 Ok((messages::notes(db, key)?, checkpoints::of(db, key)?, messages::reply(db, key)?))
             })
             .await?;
-        let mut requests = self.open_requests(&reached, &machine, &id).await?.into_iter();
+        let requests = self.open_requests(&reached, &machine, &id).await.unwrap_or_else(|error| {
+            staleness = stale_by(error);
+            Vec::new()
+        });
+        let mut requests = requests.into_iter();
         Ok(Standing {
             context: reached.context(&machine),
             thread,
@@ -59,7 +65,8 @@ impl Handle<Show> for Call {
 
 impl Call {
     /// The requests of a thread and its subagents that can still be answered. Those that block come
-    /// first, and then the oldest.
+    /// first, and then the oldest. Fails if a live machine does not give them, since the stored ones may
+    /// have been answered.
     pub(super) async fn open_requests(
         &self,
         reached: &Reached,
@@ -74,11 +81,18 @@ impl Call {
                     && entry.is_present(false)
                     && (row.id == id || mirror.ancestors(row).any(|ancestor| ancestor == id))
             });
-            asking.map(|entry| (entry.key, entry.row.clone())).collect()
+            asking.map(|entry| (entry.key, entry.row.clone(), entry.fetch.wanted)).collect()
         };
-        self.copied(vec![(reached, askers.iter().map(|(_, row)| row.id.clone()).collect())]).await;
+        self.copied(vec![(reached, askers.iter().map(|(_, row, _)| row.id.clone()).collect())]).await;
+        let is_live = machine.live().is_some();
         let mut requests = Vec::new();
-        for (key, row) in askers {
+        for (key, row, wanted) in askers {
+            if let Some(entry) = machine.mirror().threads.get(&row.id)
+                && entry.fetch.have < wanted
+                && is_live
+            {
+                return Err(entry.fetch.failure.as_ref().map_or_else(too_slow, |failure| failure.0.clone()));
+            }
             let subagent = (row.id != id).then(|| lookup::reference(&reached.name, &row.id));
             let notes = self.engine.store.read(move |db| messages::notes(db, key)).await?;
             requests.extend(

@@ -97,7 +97,7 @@ impl Handle<Wait> for Call {
 async fn outcome(Found { reached, machine, id }: &Found) -> Result<Outcome> {
     let (reference, stale) = (lookup::reference(&reached.name, id), machine.live().is_none());
     Ok(match machine.last_word(id).await? {
-        Some(LastWord { state, reply, error, .. }) => {
+        Some(LastWord { state, reply, reply_missing, error, .. }) => {
             let (status, attention) = (state.status, state.attention);
             let turn_status = (status == Status::Archived).then(|| turn_status(machine, id, None));
             Outcome {
@@ -108,6 +108,7 @@ async fn outcome(Found { reached, machine, id }: &Found) -> Result<Outcome> {
                 non_blocking: state.question_blocks_nothing,
                 error,
                 reply,
+                reply_missing,
                 stale,
             }
         }
@@ -119,6 +120,7 @@ async fn outcome(Found { reached, machine, id }: &Found) -> Result<Outcome> {
             non_blocking: false,
             error: None,
             reply: None,
+            reply_missing: false,
             stale: false,
         },
     })

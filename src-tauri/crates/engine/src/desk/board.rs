@@ -227,7 +227,12 @@ fn cards(setting: &Setting, machine: &Machine, marks: &Marks, whole: bool) -> Ve
             };
             Reading {
                 key: entry.key,
-                askers: asking.iter().map(|asker| (asker.key, subagent(asker))).collect(),
+                // The stored requests of a thread that cannot be read may have been answered since.
+                askers: asking
+                    .iter()
+                    .filter(|asker| asker.fetch.failure.is_none())
+                    .map(|asker| (asker.key, subagent(asker)))
+                    .collect(),
                 occasion: status::occasion(&entry.row, &entry.memory, Attention::Done),
                 error: entry.problem(),
                 current: awaited.is_empty(),

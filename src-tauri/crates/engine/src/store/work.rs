@@ -59,14 +59,14 @@ pub fn parcels_for_request(db: &Connection, request: &str) -> Result<Vec<Parcel>
     select(db, "SELECT json FROM outbox WHERE request = ?", [request])
 }
 
-/// Those whose id, or command id, begins with `prefix`.
+/// Those whose id, or command id, begins with `prefix`. Their texts are left out, being most of their size.
 pub fn parcels(db: &Connection, prefix: &str) -> Result<Vec<Parcel>> {
-    let by_id = select(db, "SELECT json FROM outbox WHERE id >= ?1 AND id < ?1 || char(1114111)", [prefix])?;
-    if by_id.is_empty() {
-        select(db, "SELECT json FROM outbox WHERE instr(json ->> 'commandId', ?) = 1", [prefix])
-    } else {
-        Ok(by_id)
-    }
+    let without_texts = |condition: &str| {
+        let sql = format!("SELECT json_remove(json, '$.prompt', '$.text') FROM outbox WHERE {condition}");
+        select(db, &sql, [prefix])
+    };
+    let by_id = without_texts("id >= ?1 AND id < ?1 || char(1114111)")?;
+    if by_id.is_empty() { without_texts("instr(json ->> 'commandId', ?) = 1") } else { Ok(by_id) }
 }
 
 pub fn watchers(db: &Connection, prefix: &str) -> Result<Vec<Watcher>> {

@@ -15,7 +15,7 @@ use super::{
     failed_launch,
     follow::Follower,
     new_id, notice,
-    parcel::{Delivery, Parcel},
+    parcel::Parcel,
     sender::Sender,
 };
 use crate::{
@@ -30,7 +30,7 @@ const RECHECK: Duration = Duration::from_secs(3);
 const STEER_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a message waits to hear whether a restart of T3 dropped the one before it.
 const DOUBT_PATIENCE: Duration = Duration::from_secs(15);
-const RETRY: ExponentialBuilder = ExponentialBuilder::new()
+pub const RETRY: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(40))
     .with_max_delay(Duration::from_secs(5))
     .without_max_times();
@@ -83,10 +83,8 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
                 courier.note(&parcel, Some(error));
                 Ok(Next::Wait("its machine to come back"))
             }
-            // T3 has it, and there is no way left to follow it.
-            Location::Lost(_) if parcel.status == MessageStatus::Accepted => Ok(courier.finish()),
             Location::Down(error) | Location::Lost(error) => {
-                courier.change(|parcel| parcel.may_run = parcel.status == MessageStatus::Dispatching);
+                courier.change(|parcel| parcel.may_run = parcel.status != MessageStatus::Pending);
                 Ok(courier.fail(error))
             }
         };
@@ -145,7 +143,7 @@ pub fn admission(mirror: &Mirror, connection: &Connection, parcel: &Parcel) -> R
     if parcel.plan.is_some() && (entry.is_occupied() || !row.has_actionable_proposed_plan) {
         return Err(gone("The plan has already been acted on, or the thread is at work again."));
     }
-    if entry.is_occupied() && !parcel.delivery.steers() {
+    if entry.is_occupied() && !parcel.may_join(row) {
         let message = format!(
             "{reference} is busy. Add --enqueue to deliver once it is idle, or leave out --no-steer."
         );
@@ -277,7 +275,13 @@ impl Courier<'_> {
                 )
                 .await
             }
-            Err(error) => Ok(waits_out(parcel, &error).map_or_else(|| self.fail(error), Next::Wait)),
+            Err(error) => match waits_out(parcel, &error) {
+                Some(reason) => Ok(Next::Wait(reason)),
+                None => {
+                    self.change(|parcel| parcel.may_run = parcel.status == MessageStatus::Dispatching);
+                    Ok(self.fail(error))
+                }
+            },
         }
     }
 
@@ -334,6 +338,10 @@ impl Courier<'_> {
             ledger.parcels.get(&self.position).filter(|now| now.notes == parcel.notes)?;
             ledger.change(self.position, |now| {
                 now.epoch = connection.server.epoch();
+                if !now.left_unknown {
+                    now.turn_when_sent =
+                        row.as_ref().and_then(|row| Some(row.latest_turn.as_ref()?.turn_id.clone()));
+                }
                 now.sent_at = now.sent_at.filter(|_| again).or(Some(Time::now()));
                 (now.status, now.text) =
                     (MessageStatus::Dispatching, parcel.text.clone().or_else(|| Some(parcel.compose())))
@@ -399,11 +407,20 @@ impl Courier<'_> {
             tokio::time::sleep(Duration::from_millis(150)).await;
             return Ok(Next::Continue);
         }
+        return_to_plan_mode(parcel, machine, connection).await;
         Ok(self.fail(if parcel.launch.is_some() {
             failed_launch::clean_up(parcel, machine, connection, error).await
         } else {
             error
         }))
+    }
+}
+
+/// Should this fail too, the error that is reported is still that of the approval.
+pub async fn return_to_plan_mode(parcel: &Parcel, machine: &Machine, connection: &Connection) {
+    if let Some(order) = parcel.returning_to_plan_mode() {
+        let _ = connection.dispatch(&order).await;
+        machine.wrote();
     }
 }
 
@@ -426,7 +443,7 @@ pub fn is_refusal(error: &Error, connection: &Connection, asked_before: bool) ->
 /// What a parcel waits for, if it waits out this objection instead of failing.
 fn waits_out(parcel: &Parcel, objection: &Error) -> Option<&'static str> {
     // An earlier attempt may still arrive, so its sender cannot be told that nothing was sent.
-    let patient = parcel.delivery.is_queued() || (parcel.delivery == Delivery::IfIdle && parcel.left_unknown);
+    let patient = parcel.will_wake() || parcel.status == MessageStatus::Dispatching;
     match objection.code {
         Code::ThreadBusy if patient => Some("the thread's turn to end"),
         Code::ThreadNeedsAnswer if patient => Some("the thread's request to be answered"),

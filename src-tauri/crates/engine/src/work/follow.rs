@@ -7,7 +7,7 @@ use t3threads_t3::{Connection, Fate};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
-    courier::{Courier, Next, TRIES},
+    courier::{Courier, Next, TRIES, return_to_plan_mode},
     failed_launch,
     parcel::Parcel,
 };
@@ -69,7 +69,7 @@ impl Courier<'_> {
         let turns = self.engine.work.inquiries.lock().entry(machine.id.clone()).or_insert_with(new).clone();
         let inquiry = async {
             let _turn = turns.acquire().await;
-            connection.fate(&parcel.to.thread, &parcel.message_id).await
+            connection.fate(&parcel.to.thread, &parcel.message_id, parcel.sent_at).await
         };
         tokio::select! {
             fate = inquiry => fate,
@@ -135,8 +135,13 @@ impl Courier<'_> {
                 let busy =
                     machine.mirror().threads.get(thread).is_some_and(|entry| status::is_busy(&entry.row));
                 self.pending_since = (!busy).then(|| self.pending_since.unwrap_or_else(Instant::now));
-                if self.pending_since.is_some_and(|since| since.elapsed() >= START_WINDOW) {
-                    self.overdue(parcel, connection);
+                // T3 starts turns one at a time, so a message can be stuck behind another thread.
+                if !parcel.overdue && self.pending_since.is_some_and(|since| since.elapsed() >= START_WINDOW)
+                {
+                    let error = not_run(
+                        "has not started it in two minutes, and seems stuck. Do not send it again; it runs when T3 recovers.",
+                    );
+                    self.engine.edit(|ledger| ledger.warn(self.position, &error));
                 }
                 return Ok(WAITING);
             }
@@ -167,6 +172,9 @@ impl Courier<'_> {
         if parcel.launch.is_some() && !parcel.is_answered() && !has_worktree() {
             return Ok(self.fail(failed_launch::clean_up(parcel, machine, connection, error).await));
         }
+        if !may_run {
+            return_to_plan_mode(parcel, machine, connection).await;
+        }
         self.engine.edit(|ledger| {
             ledger.change(self.position, |parcel| parcel.may_run = may_run);
             if dropped {
@@ -176,27 +184,6 @@ impl Courier<'_> {
             }
         });
         Ok(Next::Continue)
-    }
-
-    /// T3 starts turns one at a time, so a message can be stuck behind another thread. It is lost
-    /// only if T3 has restarted, which a server on this computer would have shown.
-    fn overdue(&self, parcel: &Parcel, connection: &Connection) {
-        let maybe_restarted =
-            connection.server.started_at.is_none() && Some(connection.opened_at) > parcel.accepted_at;
-        if maybe_restarted {
-            let error = not_run(
-                "has not started it in two minutes, and may have restarted. Read the thread before you send it again.",
-            );
-            self.engine.edit(|ledger| {
-                ledger.change(self.position, |parcel| parcel.may_run = true);
-                ledger.resend_or_fail(self.position, error);
-            });
-        } else if !parcel.overdue {
-            let error = not_run(
-                "has not started it in two minutes, and seems stuck. Do not send it again; it runs when T3 recovers.",
-            );
-            self.engine.edit(|ledger| ledger.warn(self.position, &error));
-        }
     }
 
     /// For a thread that T3 does not serve: whether its last row shows a turn that took the message up.

@@ -48,8 +48,8 @@ pub struct Work {
     pub waiting_for: Mutex<HashMap<i64, String>>,
     pub pace: Mutex<Pace>,
     pub burden: Mutex<Burden>,
-    /// The requests that we have answered, which T3 may still show as open.
-    pub answered: Mutex<HashSet<String>>,
+    /// The requests that we have answered, which T3 may still show as open, and when.
+    pub answered: Mutex<HashMap<String, Instant>>,
     /// Why the Node program's work could not be taken over.
     pub import_failure: Mutex<Option<Error>>,
     /// By machine: since when it has been out of the configuration, and when that was last asked.

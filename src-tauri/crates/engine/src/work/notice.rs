@@ -108,7 +108,8 @@ async fn report(engine: &Arc<Engine>, address: &Address) -> Value {
     let Some(machine) = address.environment_id.as_ref().and_then(|id| engine.loaded(id)) else {
         return unknown;
     };
-    let LastWord { row, state, reply, error } = match machine.last_word(&address.thread).await {
+    let LastWord { row, state, reply, reply_missing, error } = match machine.last_word(&address.thread).await
+    {
         Ok(Some(found)) => found,
         Ok(None) => return json!({"ref": address.reference(), "status": Status::Deleted}),
         Err(_) => return unknown,
@@ -120,6 +121,7 @@ async fn report(engine: &Arc<Engine>, address: &Address) -> Value {
         "attention": state.attention.filter(|attention| attention.needs_person()),
         "error": error.map(|error| text::one_line(&error, BRIEF)),
         "reply": reply.map(|reply| text::one_line(&reply, BRIEF)),
+        "replyMissing": reply_missing.then_some(true),
         "stale": machine.live().is_none().then_some(true),
     }))
 }

@@ -44,6 +44,8 @@ pub struct Parcel {
     pub created_at: Time,
     /// When it was first sent under its present ids.
     pub sent_at: Option<Time>,
+    /// The thread's latest turn when it was last sent with its sender standing by.
+    pub turn_when_sent: Option<String>,
     pub accepted_at: Option<Time>,
     pub sequence: u64,
     /// T3 has made the worktree that it asked for.
@@ -123,6 +125,14 @@ impl Parcel {
         !self.is_finished() && (self.delivery.is_queued() || self.left_unknown)
     }
 
+    /// Whether it may join the turn that a thread is in. Once its sender has left, that is only the turn
+    /// that it was written for.
+    pub fn may_join(&self, row: &Thread) -> bool {
+        let turn = row.latest_turn.as_ref().map(|turn| &turn.turn_id);
+        let is_same_turn = turn == self.turn_when_sent.as_ref() && !row.message_not_started;
+        self.delivery.steers() && (!self.left_unknown || is_same_turn)
+    }
+
     /// Whether the command that sends it at once has all that it waits for.
     pub fn is_answered(&self) -> bool {
         let wants_worktree = self.launch.as_ref().is_some_and(Launch::makes_worktree);
@@ -164,11 +174,20 @@ impl Parcel {
 
     /// Goes before the approval of a plan, since a turn runs in the thread's stored mode.
     pub fn leaving_plan_mode(&self) -> Option<Order> {
+        self.change_of_mode("mode", Mode::Default)
+    }
+
+    /// Follows an approval that failed, so that the plan can be approved again.
+    pub fn returning_to_plan_mode(&self) -> Option<Order> {
+        self.change_of_mode("plan mode", Mode::Plan)
+    }
+
+    fn change_of_mode(&self, step: &str, mode: Mode) -> Option<Order> {
         self.plan.as_ref().map(|_| Order {
-            command_id: digest(&format!("{} mode", self.command_id)),
+            command_id: digest(&format!("{} {step}", self.command_id)),
             thread_id: self.to.thread.clone(),
             created_at: self.created_at,
-            action: Action::SetMode(Mode::Default),
+            action: Action::SetMode(mode),
         })
     }
 
@@ -198,7 +217,11 @@ impl Parcel {
         QueuedMessage {
             id: self.id.clone(),
             reference: self.to.reference(),
-            status: self.status,
+            status: if self.status == MessageStatus::Failed && self.may_run {
+                MessageStatus::Unknown
+            } else {
+                self.status
+            },
             created_at: self.created_at,
             accepted_at: self.accepted_at,
             caller,

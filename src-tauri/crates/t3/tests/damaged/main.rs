@@ -179,7 +179,7 @@ proptest! {
             if let Some(history) = blames_t3(t3.history("t", None).await).flatten() {
                 assert_storable((history.messages, history.notes, history.checkpoints, history.correction));
             }
-            blames_t3(t3.fate("t", messages[0]["id"].as_str().unwrap_or_default()).await);
+            blames_t3(t3.fate("t", messages[0]["id"].as_str().unwrap_or_default(), Some(t3.opened_at)).await);
         });
     }
 

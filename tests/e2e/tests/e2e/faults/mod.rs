@@ -2,6 +2,7 @@
 
 mod chaos;
 mod direct;
+mod doubts;
 mod fixture;
 mod following;
 mod load;

@@ -107,6 +107,12 @@ impl Call {
             {
                 Err(error)
             }
+            // By the time that the machine is back, a prefix may name another thread or none.
+            Err(mut error) if id.len() < lookup::SHORTEST_ID => {
+                error.message +=
+                    &format!(" No thread that begins with {id:?} is known there. Give its whole id.");
+                Err(error)
+            }
             Err(_) => Ok((Address::on(&member.name, &member.link, id), None)),
         }
     }
