@@ -32,6 +32,11 @@ pub struct Tail {
 impl Tail {
     pub fn read(db: &Connection, thread: i64) -> Result<Self> {
         let mut tail = Self::default();
+        // A repaired history may have holes, so T3 is asked for all of it.
+        let repaired = "SELECT 1 FROM histories WHERE thread = ? AND (revision = '' OR conversation = '')";
+        if db.prepare_cached(repaired)?.exists([thread])? {
+            return Ok(tail);
+        }
         let mut query = db.prepare_cached(
             "SELECT key, id, streaming FROM messages WHERE key >= ? AND key < ? ORDER BY key DESC LIMIT ?",
         )?;
@@ -182,7 +187,7 @@ pub fn reply_in(db: &Connection, thread: i64, turn: Option<&str>) -> Result<Opti
     Ok(last.filter(is_of_turn).map(|message| message.text))
 }
 
-fn message(row: &Row) -> Result<Message> {
+pub(super) fn message(row: &Row) -> Result<Message> {
     Ok(Message {
         id: row.get(1)?,
         role: row.get(2)?,

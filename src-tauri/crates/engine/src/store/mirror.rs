@@ -1,11 +1,12 @@
 //! Stored machines and thread rows.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use serde::de::DeserializeOwned;
+use t3threads_api::Time;
 
-use super::{json_column, messages};
+use super::{damaged, json_column, messages};
 
 /// Which state of a thread its stored messages show.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,7 +55,20 @@ pub fn save_thread(db: &Connection, key: i64, machine: &str, json: &str) -> Resu
         .map(drop)
 }
 
+/// Comes before the thread's rows go, so that a crash cannot leave its text in those files.
+fn purge_from_damaged_files(db: &Connection, key: i64) -> Result<()> {
+    let Some(database) = db.path().filter(|path| !path.is_empty()) else { return Ok(()) };
+    let mut query = db.prepare_cached("SELECT json ->> '$.row.createdAt' FROM threads WHERE key = ?")?;
+    let created_at = query.query_row([key], |row| row.get::<_, String>(0)).ok();
+    let created_at: Time = created_at.and_then(|text| text.parse().ok()).unwrap_or_default();
+    if let Err(error) = damaged::remove_since(Path::new(database), created_at) {
+        tracing::warn!("cannot remove a damaged database that may hold an erased thread: {error}");
+    }
+    Ok(())
+}
+
 pub fn purge_thread(db: &Connection, key: i64) -> Result<()> {
+    purge_from_damaged_files(db, key)?;
     super::work::forget_texts(db, key)?;
     super::answers::forget(db, key)?;
     super::sweep::order(db)?;

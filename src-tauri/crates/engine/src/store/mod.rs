@@ -2,6 +2,7 @@
 
 pub mod answers;
 pub mod checkpoints;
+pub mod damaged;
 mod index;
 pub mod mentions;
 pub mod messages;
@@ -200,6 +201,12 @@ fn failure(path: &Path, damage: &CancellationToken, error: &rusqlite::Error) -> 
         path.display()
     );
     Error::new(Code::StateUnusable, message)
+}
+
+/// Whether a column holds well-formed JSON that does not fit its type.
+fn is_undecodable(error: &rusqlite::Error) -> bool {
+    let rusqlite::Error::FromSqlConversionFailure(_, _, cause) = error else { return false };
+    cause.downcast_ref().is_some_and(serde_json::Error::is_data)
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {

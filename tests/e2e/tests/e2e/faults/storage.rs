@@ -212,3 +212,49 @@ fn a_running_engine_replaces_a_database_that_is_beyond_reading() {
     is_sound(&scene);
     backlog.arrives(&scene, &[]);
 }
+
+#[test]
+fn a_repair_keeps_an_offline_machines_history_and_the_old_file_until_a_deletion() {
+    let (scene, _, _) = furnished();
+    let Scene { user, t3, .. } = &scene;
+    t3.stop();
+    let tables = "tbl_name LIKE 'trigrams%' OR tbl_name LIKE 'joints%' OR tbl_name = 'machines'";
+    damage(user, tables, &mut Rng::with_seed(1), |_, _| true);
+    let folder = user.state().join("damaged");
+    eventually("all is found in the repaired file", || {
+        let found = User::outcome(&mut user.json(&["search", "many words", "--limit", "100"]));
+        folder.exists() && found.is_ok_and(|found| each(&found, "matches", "title").len() == 32)
+    });
+    let thread = &t3.thread_ids()[1];
+    assert_eq!(transcript(user, thread).unwrap().len(), 10);
+    assert!(user.files_holding("Finished thread 0").iter().any(|file| file.starts_with(&folder)));
+    for path in User::tree(&folder) {
+        assert_eq!(path.metadata().unwrap().mode() & 0o077, 0, "{}", path.display());
+    }
+
+    t3.restart();
+    is_sound(&scene);
+    assert_mentions(&user.run(&["doctor"])["checks"].to_string(), &[folder.to_str().unwrap()]);
+    t3.delete(thread);
+    eventually("no file has the deleted thread", || !user.has_stored("Finished thread 0"));
+}
+
+#[test]
+fn a_repair_keeps_the_messages_on_both_sides_of_a_damaged_page_and_then_fills_the_hole() {
+    let scene = Scene::new(Protocol::Two);
+    let Scene { user, t3, .. } = &scene;
+    let thread = scene.thread("long");
+    for number in 0..40 {
+        t3.add_turn(&thread, &format!("step {number}."), &"many words ".repeat(200));
+    }
+    let whole = transcript(user, &thread).unwrap();
+    user.run(&["service", "stop"]);
+    t3.stop();
+    let tables = "name = 'messages' AND pagetype = 'leaf'";
+    damage(user, tables, &mut Rng::with_seed(1), |_, page| String::from_utf8_lossy(page).contains("step 5."));
+    let kept = transcript(user, &thread).unwrap();
+    assert!((whole.len() - 10..whole.len()).contains(&kept.len()), "{}", kept.len());
+    assert_eq!((kept.first(), kept.last()), (whole.first(), whole.last()));
+    t3.restart();
+    eventually("the hole is filled", || transcript(user, &thread).as_ref() == Some(&whole));
+}
