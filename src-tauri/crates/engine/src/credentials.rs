@@ -10,13 +10,16 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use t3threads_api::{
-    Error, Result,
+    Code, Error, Result,
     config::Place,
     paths::{self, StateDir},
 };
 use t3threads_t3::{ProofKey, Session};
 
-use crate::link::{connect::Record, pairing::Pairing};
+use crate::{
+    decode::{self, Undecoded},
+    link::{connect::Record, pairing::Pairing},
+};
 
 /// Backup tools skip a folder with this file; see <https://bford.info/cachedir/>.
 const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
@@ -43,6 +46,8 @@ pub struct Stored {
     pub jev_key: Option<String>,
     /// By watcher: the key for Jev that came from its caller's shell.
     pub watcher_keys: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undecoded: Vec<Undecoded>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -68,11 +73,18 @@ impl Credentials {
         create_folder(&folder).map_err(|error| Error::state(&folder, error))?;
         let file = folder.join("credentials.json");
         let mut stored: Stored = match fs::read(&file) {
-            // Everything here can be had again: from T3, the caller's variables or a new pairing link.
-            Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_default(),
+            Ok(bytes) => {
+                // A file that is not JSON is kept as one undecoded string.
+                let json = serde_json::from_slice(&bytes);
+                let json = json.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+                decode::tolerantly(json).ok_or_else(|| Error::state(&file, "it cannot be decoded"))?
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Stored::default(),
             Err(error) => return Err(Error::state(&file, error)),
         };
+        for value in &stored.undecoded {
+            tracing::warn!("cannot decode part of {}: {}", file.display(), value.place());
+        }
         let credentials = Self { file, stored: Mutex::new(stored.clone()) };
         stored.tokens.retain(|token| token.config.try_exists().unwrap_or(true));
         credentials.change(|current| *current = stored);
@@ -81,6 +93,18 @@ impl Credentials {
 
     pub fn read<T>(&self, read: impl FnOnce(&Stored) -> T) -> T {
         read(&self.stored.lock())
+    }
+
+    /// Why a machine may only seem to be removed: its pairing or account is among the undecoded values.
+    pub fn undecoded_access(&self, environment_id: &str) -> Option<Error> {
+        let stored = self.stored.lock();
+        let is_its_access =
+            |value: &Undecoded| !value.path.starts_with("/sessions") && value.mentions(environment_id);
+        stored.undecoded.iter().any(is_its_access).then(|| {
+            let message = "The stored credential for this machine cannot be read. Pair it again, or sign in \
+                           to T3 again. `t3threads doctor` says more.";
+            Error::new(Code::AuthFailed, message)
+        })
     }
 
     pub fn session(&self, environment_id: &str) -> Option<Session> {

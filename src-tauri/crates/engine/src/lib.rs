@@ -3,6 +3,7 @@
 mod changes;
 mod commands;
 mod credentials;
+mod decode;
 pub mod desk;
 mod engine;
 mod feed;

@@ -14,6 +14,7 @@ use t3threads_t3::{PairingLink, Server};
 
 use super::Call;
 use crate::{
+    decode::Undecoded,
     fleet::{
         Fleet,
         roster::{self, Listed},
@@ -90,6 +91,10 @@ impl Handle<AuthRemove> for Call {
                 Code::EnvironmentNotFound,
                 format!("The pairing with {} has been removed.", removed.name),
             );
+            let is_its_pairing = |value: &Undecoded| {
+                value.path.starts_with("/pairings/") && value.mentions(&removed.environment_id)
+            };
+            stored.undecoded.retain(|value| !is_its_pairing(value));
             stored.revoked.insert(removed.environment_id.clone(), reason);
             Some(removed)
         });

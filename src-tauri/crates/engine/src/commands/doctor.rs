@@ -13,7 +13,7 @@ use t3threads_api::{
 };
 use t3threads_t3::{Cli, Connection, Server, TESTED_WITH, clock};
 
-use super::Call;
+use super::{Call, unreadable::Unreadable};
 use crate::{
     fleet::{Fleet, Member, Reached},
     link::network,
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
+/// How many unreadable values one check names.
+const MOST_NAMED: usize = 10;
 
 #[derive(Default)]
 struct Checks(Vec<Check>);
@@ -63,6 +65,7 @@ impl Call {
         if let Some(error) = &*self.engine.work.import_failure.lock() {
             checks.add("import", Verdict::Failed, &error.message);
         }
+        self.check_storage(checks).await;
         let config = self.check_config(checks)?;
         let fleet = self.fleet().await?;
         self.check_access(&fleet, &config, checks).await;
@@ -133,6 +136,51 @@ impl Call {
             healthy: false,
             checks: Vec::new(),
         })
+    }
+
+    async fn check_storage(&self, checks: &mut Checks) {
+        let found = match Unreadable::find(&self.engine).await {
+            Ok(found) => found,
+            Err(error) => return checks.add("stored data", Verdict::Failed, error.message),
+        };
+        let kinds = [
+            (
+                "damaged database",
+                Verdict::Warning,
+                found.damaged_files,
+                "The database was repaired. What could not be read may still be in",
+            ),
+            (
+                "credentials",
+                Verdict::Failed,
+                found.credentials,
+                "Pair or sign in again where a machine is missing. These parts of credentials.json cannot be decoded:",
+            ),
+            (
+                "stored work",
+                Verdict::Failed,
+                found.work,
+                "These messages and watchers cannot be decoded, so they are not sent and do not fire:",
+            ),
+            (
+                "stored threads",
+                Verdict::Warning,
+                found.threads,
+                "These values in the copy cannot be decoded:",
+            ),
+        ];
+        for (name, verdict, places, problem) in kinds {
+            if places.is_empty() {
+                continue;
+            }
+            let mut named = places[..places.len().min(MOST_NAMED)].join(", ");
+            if places.len() > MOST_NAMED {
+                named += &format!(" and {} more", places.len() - MOST_NAMED);
+            }
+            let detail =
+                format!("{problem} {named}. That is kept until you run `t3threads erase --unreadable`.");
+            checks.add(name, verdict, detail);
+        }
     }
 
     fn check_config(&self, checks: &mut Checks) -> Result<Config> {

@@ -11,6 +11,7 @@ use t3threads_t3::Thread;
 use tokio::time::Instant;
 
 use crate::{
+    decode::Undecoded,
     desk::timeline::Diary,
     overlap::footprint::Traces,
     status::{self, Clock, Memory, State},
@@ -29,6 +30,8 @@ pub struct Entry {
     /// The number of the last change that subscribers should hear of.
     pub changed: u64,
     pub diary: Diary,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undecoded: Vec<Undecoded>,
     #[serde(skip)]
     pub key: i64,
     #[serde(skip)]

@@ -47,6 +47,7 @@ pub async fn machine(engine: &Arc<Engine>, id: &str, reason: &Error) -> Result<(
     });
 
     let held = machine.update(|mirror| {
+        mirror.purge_unidentified(|_| true);
         let held = !mirror.threads.is_empty() || !mirror.facts.epoch.is_empty() || mirror.unsaved.facts;
         for thread in mirror.threads.keys().cloned().collect::<Vec<_>>() {
             mirror.purge(&thread);

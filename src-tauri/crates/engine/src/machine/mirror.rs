@@ -14,6 +14,7 @@ use t3threads_t3::{Project, ShellChange, ShellItem, Thread, Unrecognised};
 use super::entry::{self, Entry};
 use crate::{
     changes::Changes,
+    decode::Undecoded,
     status::{self, Clock, Ties},
 };
 
@@ -50,11 +51,15 @@ pub struct Facts {
     pub deleted: Vec<(String, u64)>,
     /// The `DECODER_VERSION` that read the stored rows.
     pub decoder_version: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undecoded: Vec<Undecoded>,
 }
 
 pub struct Mirror {
     pub facts: Facts,
     pub threads: HashMap<String, Entry>,
+    /// The stored threads whose id cannot be decoded. They are not shown, and are kept until they are erased.
+    unidentified: Vec<Entry>,
     pub archive: Archive,
     pub confirmations: Confirmations,
     /// By thread: the watchers and messages of ours that will wake it.
@@ -101,7 +106,7 @@ pub struct Unsaved {
 
 impl Mirror {
     pub fn new(
-        facts: Facts,
+        mut facts: Facts,
         entries: Vec<Entry>,
         changes: Arc<Changes>,
         new_key: Box<dyn Fn() -> i64 + Send>,
@@ -110,12 +115,21 @@ impl Mirror {
             entries.iter().map(|entry| entry.changed).chain(facts.deleted.iter().map(|(_, number)| *number));
         let changed = numbers.max().unwrap_or(0);
         changes.reach(changed);
+        if !facts.undecoded.is_empty() || entries.iter().any(|entry| !entry.undecoded.is_empty()) {
+            // Only a snapshot gives those values again.
+            facts.resumable = false;
+            facts.last_seen_at =
+                facts.last_seen_at.or(entries.iter().map(|entry| entry.row.updated_at).max());
+        }
+        let (unidentified, entries): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| entry.row.id.is_empty());
         let threads = entries.into_iter().map(|entry| (entry.row.id.clone(), entry)).collect();
         let (archive, confirmations, wakers, unsaved) = Default::default();
         let assessed_at = facts.last_seen_at.unwrap_or_default();
         Self {
             facts,
             threads,
+            unidentified,
             archive,
             confirmations,
             wakers,
@@ -316,12 +330,34 @@ impl Mirror {
     pub fn purge(&mut self, id: &str) {
         let Some(entry) = self.threads.remove(id) else { return };
         self.unsaved.purged.push(entry.key);
+        self.purge_unidentified(|other| {
+            other.undecoded.iter().any(|value| value.mentions(id))
+                || (other.row.created_at == entry.row.created_at
+                    && other.row.project_id == entry.row.project_id)
+        });
         self.unsaved.facts = true;
         self.changed = self.changes.next();
         let oldest = self.changed.saturating_sub(DELETIONS_KEPT.as_micros() as u64);
         self.facts.deleted.retain(|(_, number)| *number > oldest);
         if entry.row.parent.is_none() {
             self.facts.deleted.push((id.into(), self.changed));
+        }
+    }
+
+    pub fn purge_unidentified(&mut self, is_chosen: impl Fn(&Entry) -> bool) {
+        let keys: Vec<_> =
+            self.unidentified.extract_if(.., |entry| is_chosen(entry)).map(|entry| entry.key).collect();
+        self.unsaved.facts |= !keys.is_empty();
+        self.unsaved.purged.extend(keys);
+    }
+
+    pub fn erase_undecoded(&mut self) {
+        self.purge_unidentified(|_| true);
+        self.facts.undecoded.clear();
+        self.unsaved.facts = true;
+        for (id, entry) in self.threads.iter_mut().filter(|(_, entry)| !entry.undecoded.is_empty()) {
+            entry.undecoded.clear();
+            self.unsaved.threads.insert(id.clone());
         }
     }
 

@@ -30,6 +30,19 @@ pub fn machine<T: DeserializeOwned>(db: &Connection, id: &str) -> Result<Option<
     Ok(found.optional()?.flatten())
 }
 
+pub struct StoredMachine {
+    pub id: String,
+    pub threads: usize,
+}
+
+pub fn machines(db: &Connection) -> Result<Vec<StoredMachine>> {
+    db.prepare_cached(
+        "SELECT id, (SELECT count(*) FROM threads WHERE machine = id) FROM machines ORDER BY id",
+    )?
+    .query_map([], |row| Ok(StoredMachine { id: row.get(0)?, threads: row.get::<_, u32>(1)? as usize }))?
+    .collect()
+}
+
 pub fn save_machine(db: &Connection, id: &str, json: &str) -> Result<()> {
     db.prepare_cached("INSERT OR REPLACE INTO machines VALUES (?, ?)")?.execute([id, json]).map(drop)
 }

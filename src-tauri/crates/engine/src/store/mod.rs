@@ -11,6 +11,7 @@ pub mod repair;
 mod rest;
 pub mod search;
 mod sweep;
+pub mod undecodable;
 pub mod work;
 mod writer;
 
@@ -32,6 +33,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::writer::{Done, Job, Writer};
+use crate::decode;
 
 const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/001-mirror.sql")),
@@ -192,6 +194,10 @@ pub fn beside(database: &Path, ending: &str) -> PathBuf {
 }
 
 fn failure(path: &Path, damage: &CancellationToken, error: &rusqlite::Error) -> Error {
+    if is_undecodable(error) {
+        let message = format!("A record in {} cannot be read. `t3threads doctor` names it.", path.display());
+        return Error::new(Code::StateUnusable, message);
+    }
     if !repair::is_damage(error) {
         return Error::state(path, error);
     }
@@ -221,7 +227,17 @@ pub fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
     serde_json::to_string(value).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }
 
+/// Gives as much of a column as fits its type.
 fn json_column<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusqlite::Result<Option<T>> {
+    match exact_json_column(row, column) {
+        Err(error) if is_undecodable(&error) => {
+            Ok(exact_json_column(row, column)?.and_then(decode::tolerantly))
+        }
+        outcome => outcome,
+    }
+}
+
+fn exact_json_column<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusqlite::Result<Option<T>> {
     let parsed = row.get_ref(column)?.as_str_or_null()?.map(serde_json::from_str).transpose();
     parsed.map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
 }

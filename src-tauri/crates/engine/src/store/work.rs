@@ -6,15 +6,17 @@ use rusqlite::{Connection, Params, Result, params};
 use serde::de::DeserializeOwned;
 use t3threads_api::Time;
 
-use super::{json_column, to_json};
+use super::{exact_json_column, is_undecodable, to_json};
 use crate::work::{parcel::Parcel, watcher::Watcher};
 
 /// How long finished messages and watchers can be looked up.
 const KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
+/// Passes over the records that cannot be decoded. Acting on a part of one could send the wrong thing.
 fn select<T: DeserializeOwned>(db: &Connection, sql: &str, arguments: impl Params) -> Result<Vec<T>> {
     db.prepare_cached(sql)?
-        .query_map(arguments, |row| json_column(row, 0))?
+        .query_map(arguments, |row| exact_json_column(row, 0))?
+        .filter(|record| !record.as_ref().is_err_and(is_undecodable))
         .filter_map(Result::transpose)
         .collect()
 }
@@ -36,9 +38,11 @@ pub fn put_first(db: &Connection, parcels: &[Arc<Parcel>], watchers: &[Arc<Watch
         db.prepare_cached(&format!("SELECT 1 FROM {table} WHERE id = ? AND {condition}"))?.exists([id])
     };
     let (later, mut position) = (unfinished(db)?.0, last_position(db)?);
-    db.execute("DELETE FROM outbox WHERE finished_at IS NULL", [])?;
+    for parcel in &later {
+        db.execute("DELETE FROM outbox WHERE position = ?", [parcel.position])?;
+    }
     for parcel in parcels.iter().map(Arc::as_ref).chain(&later) {
-        if !has("outbox", &parcel.id, "true")? {
+        if select::<Parcel>(db, "SELECT json FROM outbox WHERE id = ?", [&parcel.id])?.is_empty() {
             position += 1;
             save_parcel(db, &Parcel { position, ..parcel.clone() })?;
         }
@@ -55,8 +59,12 @@ pub fn parcel(db: &Connection, position: i64) -> Result<Option<Parcel>> {
     Ok(select(db, "SELECT json FROM outbox WHERE position = ?", [position])?.pop())
 }
 
+/// Fails for a record that cannot be decoded, since the request would otherwise be carried out twice.
 pub fn parcels_for_request(db: &Connection, request: &str) -> Result<Vec<Parcel>> {
-    select(db, "SELECT json FROM outbox WHERE request = ?", [request])
+    db.prepare_cached("SELECT json FROM outbox WHERE request = ?")?
+        .query_map([request], |row| exact_json_column(row, 0))?
+        .filter_map(Result::transpose)
+        .collect()
 }
 
 /// Those whose id, or command id, begins with `prefix`.
@@ -114,7 +122,12 @@ pub fn forget_texts(db: &Connection, thread: i64) -> Result<()> {
 
 /// A queued message that was never sent stays, since its writer may have no other copy.
 fn forget_sent(db: &Connection, thread_id: &str) -> Result<()> {
-    let forgotten = db.execute(
+    // The text cannot be picked out of a record that is not an object.
+    let mut forgotten = db.execute(
+        "DELETE FROM outbox WHERE thread_id = ? AND finished_at IS NOT NULL AND json_type(json) != 'object'",
+        [thread_id],
+    )?;
+    forgotten += db.execute(
         "UPDATE outbox SET json = json_remove(json, '$.prompt', '$.text', '$.launch', '$.notes')
          WHERE thread_id = ? AND finished_at IS NOT NULL AND json ->> 'prompt' IS NOT NULL
            AND (json ->> 'delivery' NOT LIKE 'queued%' OR coalesce(json ->> 'acceptedAt', json ->> 'text') IS NOT NULL)",

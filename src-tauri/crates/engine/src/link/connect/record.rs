@@ -101,11 +101,20 @@ impl Stored {
         let Some(record) = self.account_mut(settings) else { return false };
         record.ended = account.is_none();
         record.client_token.take_if(|_| account.is_none());
-        if record.gains.account.as_deref() == account {
-            return false;
+        match (record.gains.account.as_deref(), account) {
+            (Some(known), Some(account)) if known == account => return false,
+            (None, None) if record.gains.listed.is_empty() => return false,
+            // The stored name may have been undecodable, which is no evidence of another account.
+            (None, Some(account)) => {
+                record.gains.account = Some(account.into());
+                record.gains.sessions.clear();
+                return true;
+            }
+            _ => {}
         }
         let fresh = Gains { account: account.map(str::to_owned), ..Gains::default() };
         let listed = std::mem::replace(&mut record.gains, fresh).listed;
+        self.undecoded.retain(|value| !value.path.starts_with("/accounts"));
         let message =
             "The T3 account that led to this machine has been signed out. Sign in to it in T3 Code.";
         self.revoked.extend(listed.into_iter().map(|id| (id, Error::new(Code::T3SignInRequired, message))));
