@@ -22,6 +22,7 @@ pub fn listed(thread: CompactThread) -> (OverviewRow, Option<&'static str>) {
     let shelf =
         [(thread.archived_at, "archived"), (thread.snoozed_until, "snoozed"), (thread.settled_at, "settled")];
     let shelf = shelf.into_iter().find_map(|(since, name)| since.map(|_| name));
+    let shelf = if thread.no_longer_in_t3 { Some("no longer in T3") } else { shelf };
     (OverviewRow { reference, title, project, branch, status, updated_at, attention }, shelf)
 }
 

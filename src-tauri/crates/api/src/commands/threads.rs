@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::{FanOut, Shape};
+use super::{FanOut, Shape, is_false};
 use crate::{
     Time,
     command::Command,
@@ -76,7 +76,7 @@ pub struct List {
     pub env: Option<Text>,
     /// A project's id, title or path. "." is the current checkout or worktree.
     pub project: Option<Text>,
-    /// Include archived threads.
+    /// Include archived threads, and those that are no longer in T3.
     #[serde(default)]
     pub archived: bool,
     /// Give ids, model, modes, latest turn and session.
@@ -108,6 +108,9 @@ pub struct CompactThread {
     pub waiting_on: Vec<String>,
     pub branch: Option<String>,
     pub worktree_path: Option<String>,
+    /// T3 has lost it, as in a restore from a backup, and only this copy is left.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub no_longer_in_t3: bool,
     pub archived_at: Option<Time>,
     pub settled_at: Option<Time>,
     pub snoozed_until: Option<Time>,
@@ -128,6 +131,9 @@ pub struct DetailedThread {
     pub project_id: String,
     pub title: String,
     pub updated_at: Time,
+    /// T3 has lost it, as in a restore from a backup, and only this copy is left.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub no_longer_in_t3: bool,
     pub archived_at: Option<Time>,
     pub settled_at: Option<Time>,
     pub has_pending_approvals: bool,

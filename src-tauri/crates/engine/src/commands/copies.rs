@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use super::{Call, deleted};
 use crate::{
     fleet::{DATA_DEADLINE, Reached},
+    lookup::reference,
     machine::{Machine, entry::Entry},
 };
 
@@ -61,6 +62,9 @@ impl Call {
         reached.recheck();
         let mirror = machine.mirror();
         let Some(entry) = mirror.threads.get(id) else { return Err(deleted(&reached.name, id)) };
+        if let Some(loss) = entry.loss(&reference(&reached.name, id)) {
+            return Ok(Staleness { stale: true, stale_reason: Some(loss.message), last_seen_at: None });
+        }
         let obstacle = if entry.fetch.have < target {
             let failure = entry.fetch.failure.as_ref().map(|failure| failure.0.clone());
             Some(

@@ -106,6 +106,7 @@ impl Call {
             if let Some(machine) = &one.machine {
                 checks.add_outcome(format!("index {}", one.name), index(machine), Verdict::Warning);
                 check_understanding(&one.name, machine, checks);
+                check_lost_threads(&one.name, machine, checks);
             }
         }
 
@@ -306,6 +307,17 @@ fn check_understanding(name: &str, machine: &Machine, checks: &mut Checks) {
     }
 }
 
+fn check_lost_threads(name: &str, machine: &Machine, checks: &mut Checks) {
+    let lost = machine.mirror().threads.values().filter(|entry| entry.lost_at.is_some()).count();
+    if lost > 0 {
+        let detail = format!(
+            "Threads that are no longer in T3, and kept here: {lost}. `t3threads list --archived --env {name}` \
+             marks them, and `t3threads erase --machine {name}` erases them."
+        );
+        checks.add(format!("kept {name}"), Verdict::Ok, detail);
+    }
+}
+
 async fn session(connection: &Connection) -> Result<String> {
     let grant = connection.server.check(&connection.credential()).await?;
     let grant = grant
@@ -319,7 +331,7 @@ async fn session(connection: &Connection) -> Result<String> {
 fn index(machine: &Machine) -> Result<String> {
     machine.save_failure().map_or(Ok(()), Err)?;
     let mirror = machine.mirror();
-    let entries = || mirror.threads.values();
+    let entries = || mirror.threads.values().filter(|entry| entry.lost_at.is_none());
     if let Some((entry, failure)) = entries().find_map(|entry| Some((entry, entry.fetch.failure.as_ref()?))) {
         return Err(Error::new(
             failure.0.code.clone(),
@@ -329,5 +341,5 @@ fn index(machine: &Machine) -> Result<String> {
     let held = entries().filter(|entry| entry.has_conversation()).count();
     let lost = entries().filter(|entry| !entry.is_behind() && !entry.has_conversation()).count();
     let lost = if lost > 0 { format!("; {lost} were archived before they could be") } else { String::new() };
-    Ok(format!("{held} of {} threads copied{lost}", mirror.threads.len()))
+    Ok(format!("{held} of {} threads copied{lost}", entries().count()))
 }

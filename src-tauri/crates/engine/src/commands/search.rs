@@ -13,10 +13,18 @@ use t3threads_t3::Thread;
 use super::{Call, too_slow};
 use crate::{lookup::reference, machine::entry::Entry, store::search::Searcher};
 
-/// One machine's threads, newest first, each with whether we hold all its messages.
+/// One machine's threads, newest first.
 struct Haystack {
     machine: String,
-    threads: Vec<(i64, Arc<Thread>, bool)>,
+    threads: Vec<Candidate>,
+}
+
+struct Candidate {
+    key: i64,
+    row: Arc<Thread>,
+    /// We hold all its messages.
+    held: bool,
+    lost: bool,
 }
 
 impl Handle<Search> for Call {
@@ -24,7 +32,9 @@ impl Handle<Search> for Call {
         let mut scope =
             self.scope(input.env.as_deref().unwrap_or(LOCAL), input.project.as_ref(), input.archived).await?;
         let covers = |entry: &Entry, project: Option<&str>| {
-            entry.is_present(input.archived) && project.is_none_or(|id| id == entry.row.project_id)
+            // Nothing else can find a thread that T3 has lost, so it is always searched.
+            (entry.is_present(input.archived) || entry.lost_at.is_some())
+                && project.is_none_or(|id| id == entry.row.project_id)
         };
         let behind = scope.lacking(|_, entry, project| covers(entry, project))?;
         let stalled = !self.copied(behind).await;
@@ -38,6 +48,7 @@ impl Handle<Search> for Call {
             let entries = mirror.newest_first(|entry| covers(entry, project.as_deref()));
             // What changed after the search began need not be in its answer.
             let held = |entry: &Entry| match entry.is_behind() {
+                _ if entry.lost_at.is_some() => true,
                 true => {
                     entry.fetch.failure.is_none()
                         && (entry.is_searchable() || (failure.is_none() && !stalled))
@@ -50,7 +61,13 @@ impl Handle<Search> for Call {
                 None => mirror.unsorted(input.archived).or_else(|| explain(&gaps)),
             };
             scope.errors.extend(error.map(|error| error.on(&reached.name)));
-            let threads = entries.iter().map(|entry| (entry.key, entry.row.clone(), held(entry))).collect();
+            let candidate = |entry: &Entry| Candidate {
+                key: entry.key,
+                row: entry.row.clone(),
+                held: held(entry),
+                lost: entry.lost_at.is_some(),
+            };
+            let threads = entries.into_iter().map(candidate).collect();
             haystacks.push(Haystack { machine: reached.name.clone(), threads });
         }
 
@@ -99,13 +116,14 @@ impl Haystack {
         // One match past the limit shows whether the limit cut anything off.
         let wanted = limit.saturating_add(1);
         let (mut matches, mut scanned_threads) = (Vec::new(), 0);
-        for (key, row, held) in &self.threads {
+        for Candidate { key, row, held, lost } in &self.threads {
             let found = |message_id, role, excerpt| Match {
                 thread_id: row.id.clone(),
                 title: row.title.clone(),
                 message_id,
                 role,
                 excerpt,
+                no_longer_in_t3: *lost,
                 reference: reference(&self.machine, &row.id),
             };
             if searcher.find(&row.title).is_some() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use t3threads_api::{
-    Error, Time,
+    Code, Error, Time,
     model::{Attention, Status},
 };
 use t3threads_t3::Thread;
@@ -25,6 +25,12 @@ pub struct Entry {
     pub row: Arc<Thread>,
     /// It left T3's list, and we do not know yet whether it was archived or deleted.
     pub missing: bool,
+    /// T3 itself announced that it left the list, so it was not lost in a restore.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub removal_announced: bool,
+    /// When we found that T3 no longer has it, with no sign of a deletion. It then counts as archived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_at: Option<Time>,
     pub memory: Memory,
     pub state: State,
     /// The number of the last change that subscribers should hear of.
@@ -57,6 +63,16 @@ pub struct Fetch {
 impl Entry {
     pub fn is_archived(&self) -> bool {
         self.row.archived_at.is_some()
+    }
+
+    /// Why nothing can be done to it, if T3 no longer has it.
+    pub fn loss(&self, reference: &str) -> Option<Error> {
+        self.lost_at?;
+        let message = format!(
+            "{reference} is no longer in T3, which may have been restored from a backup. Only this copy is \
+             left; `t3threads erase {reference}` erases it."
+        );
+        Some(Error::new(Code::ThreadInactive, message))
     }
 
     /// Whether it has a row of its own in lists of threads.

@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use t3threads_api::{Error, Time, model::Status};
 use t3threads_t3::{Project, ShellChange, ShellItem, Thread, Unrecognised};
 
-use super::entry::{self, Entry};
+use super::{
+    entry::{self, Entry},
+    restore::{self, Absence, BEFORE_RESTORE},
+};
 use crate::{
     changes::Changes,
     decode::Undecoded,
@@ -51,6 +54,8 @@ pub struct Facts {
     pub deleted: Vec<(String, u64)>,
     /// The `DECODER_VERSION` that read the stored rows.
     pub decoder_version: u32,
+    /// Set until we know what became of each thread that left T3's list meanwhile.
+    pub absence: Option<Absence>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undecoded: Vec<Undecoded>,
 }
@@ -152,6 +157,9 @@ impl Mirror {
             && (started_at.is_some()
                 || self.facts.last_seen_at.is_some_and(|seen| Time::now().since(seen) < RESUMABLE_GAP));
         self.facts.resumable &= self.facts.epoch == epoch && same_run;
+        if started_at.is_none() || !same_run {
+            self.facts.absence.get_or_insert(Absence { sequence: self.facts.sequence, intact_until: None });
+        }
         if self.facts.decoder_version != DECODER_VERSION {
             self.facts.decoder_version = DECODER_VERSION;
             self.facts.resumable = false;
@@ -192,6 +200,7 @@ impl Mirror {
         self.unsaved.facts = true;
         match item {
             ShellItem::Snapshot { sequence, projects, threads } => {
+                self.guard_against_restore(sequence, &threads);
                 self.replace(projects, threads);
                 self.facts.sequence = sequence;
                 return true;
@@ -237,18 +246,77 @@ impl Mirror {
                 // A thread can change while its row stays the same.
                 self.threads.entry(id).and_modify(|entry| entry.fetch.wanted += 1);
             }
-            ShellChange::ThreadGone(id) => self.doubt(&id),
+            ShellChange::ThreadGone(id) => self.note_removal(&id),
             ShellChange::Project(project) => self.put_project(project),
             ShellChange::ProjectGone(id) => {
                 self.facts.projects.retain(|project| project.id != id);
-                let orphans = self.threads.values().filter(|entry| entry.row.project_id == id);
+                let orphans = self
+                    .threads
+                    .values()
+                    .filter(|entry| entry.row.project_id == id && entry.lost_at.is_none());
                 orphans
                     .map(|entry| entry.row.id.clone())
                     .collect::<Vec<_>>()
                     .iter()
-                    .for_each(|id| self.doubt(id));
+                    .for_each(|id| self.note_removal(id));
             }
         }
+    }
+
+    fn note_removal(&mut self, id: &str) {
+        self.doubt(id);
+        if let Some(entry) = self.threads.get_mut(id) {
+            entry.removal_announced = true;
+        }
+    }
+
+    /// Comes before a snapshot is applied, and keeps the messages that it would otherwise replace.
+    fn guard_against_restore(&mut self, sequence: u64, snapshot: &[Thread]) {
+        let went_back = sequence < self.facts.sequence;
+        if went_back {
+            self.facts.absence.get_or_insert(Absence { sequence: self.facts.sequence, intact_until: None });
+        }
+        let Some(absence) = &mut self.facts.absence else { return };
+        absence.compare(&self.threads, snapshot);
+        for row in snapshot {
+            let has_more = |entry: &Entry| {
+                entry.copied.conversation.is_some() && restore::has_lost_messages(&entry.row, row, went_back)
+            };
+            if self.threads.get(&row.id).is_some_and(has_more) {
+                self.keep_under_another_id(&row.id);
+                self.put(row.clone(), true);
+            }
+        }
+    }
+
+    fn keep_under_another_id(&mut self, id: &str) {
+        let Some(mut entry) = self.threads.remove(id) else { return };
+        let new_id = format!("{BEFORE_RESTORE}{}-{id}", entry.key);
+        Arc::make_mut(&mut entry.row).id = new_id.clone();
+        self.threads.insert(new_id.clone(), entry);
+        self.mark_lost(&new_id);
+    }
+
+    /// Keeps a thread that T3 no longer has, and that nobody is known to have deleted.
+    pub fn mark_lost(&mut self, id: &str) {
+        let Some(entry) = self.threads.get_mut(id) else { return };
+        let now = Time::now();
+        entry.missing = false;
+        entry.lost_at = Some(now);
+        // Nobody can answer its requests any more.
+        let row = Arc::make_mut(&mut entry.row);
+        row.archived_at.get_or_insert(now);
+        row.has_pending_approvals = false;
+        row.has_pending_user_input = false;
+        row.has_actionable_proposed_plan = false;
+        self.announce(id);
+    }
+
+    /// Whether there is evidence that a thread which T3 does not serve was deleted.
+    pub fn was_deleted(&self, id: &str) -> bool {
+        let Some(absence) = self.facts.absence else { return true };
+        let Some(entry) = self.threads.get(id) else { return false };
+        entry.removal_announced || absence.proves_deletion(&entry.row)
     }
 
     fn replace(&mut self, projects: Vec<Project>, mut threads: Vec<Thread>) {
@@ -301,13 +369,15 @@ impl Mirror {
             .threads
             .entry(id.clone())
             .or_insert_with(|| Entry { key: (self.new_key)(), ..Entry::default() });
-        if *entry.row == row && !entry.missing {
+        if *entry.row == row && !entry.missing && entry.lost_at.is_none() {
             return;
         }
         let news = if known { entry::is_news(&entry.row, &row) } else { row.archived_at.is_none() };
         entry.memory.observe(&row, history && !known);
         entry.row = Arc::new(row);
         entry.missing = false;
+        entry.removal_announced = false;
+        entry.lost_at = None;
         if entry.revision() != entry.copied.revision {
             entry.fetch.wanted += 1;
         }
@@ -342,6 +412,13 @@ impl Mirror {
         if entry.row.parent.is_none() {
             self.facts.deleted.push((id.into(), self.changed));
         }
+        let is_part_of_it = |other: &&Entry| {
+            let is_earlier_copy = other.row.id == format!("{BEFORE_RESTORE}{}-{id}", other.key);
+            is_earlier_copy || other.row.parent.as_deref() == Some(id)
+        };
+        let lost = self.threads.values().filter(|other| other.lost_at.is_some());
+        let parts: Vec<_> = lost.filter(is_part_of_it).map(|other| other.row.id.clone()).collect();
+        parts.iter().for_each(|part| self.purge(part));
     }
 
     pub fn purge_unidentified(&mut self, is_chosen: impl Fn(&Entry) -> bool) {

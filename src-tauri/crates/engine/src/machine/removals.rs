@@ -1,13 +1,15 @@
-//! Finds out what became of threads that left T3's list: archived, deleted, or only left out.
+//! Finds out what became of threads that left T3's list: archived, deleted, lost, or only left out.
 
 use std::{collections::HashSet, convert::Infallible, time::Duration};
 
 use t3threads_api::{Error, Result};
-use t3threads_t3::{Connection, Thread};
+use t3threads_t3::{Connection, ShellChange, ShellItem, Thread};
 
 use super::Machine;
 
 const RETRY: Duration = Duration::from_secs(30);
+/// Some servers do not say when they have replayed their last event.
+const REPLAY_DEADLINE: Duration = Duration::from_secs(5);
 
 pub async fn run(machine: &Machine, connection: &Connection) -> Infallible {
     let mut signal = machine.signal.subscribe();
@@ -27,6 +29,9 @@ pub async fn run(machine: &Machine, connection: &Connection) -> Infallible {
                 mirror.reassess(connection.server.now());
                 mirror.archive.have = if failed { have } else { wanted };
                 mirror.archive.failure = failure;
+                if mirror.archive.have == mirror.archive.wanted && mirror.facts.absence.take().is_some() {
+                    mirror.unsaved.facts = true;
+                }
             });
         }
         if connection.is_closed() {
@@ -53,6 +58,7 @@ async fn sort_out(machine: &Machine, connection: &Connection) -> Result<()> {
         let unexplained = mirror
             .threads
             .values()
+            .filter(|entry| entry.missing || entry.lost_at.is_none())
             .filter(|entry| !entry.is_present(false) && !listed.contains(&entry.row.id));
         unexplained.map(|entry| (entry.row.id.clone(), entry.fetch.wanted)).collect()
     });
@@ -80,18 +86,57 @@ async fn sort_out(machine: &Machine, connection: &Connection) -> Result<()> {
     if unserved.is_empty() {
         return outcome;
     }
+    let replay_after = {
+        let mirror = machine.mirror();
+        let lacks_evidence = unserved.iter().any(|(id, _)| !mirror.was_deleted(id));
+        mirror.facts.absence.filter(|_| lacks_evidence).map(|absence| absence.sequence)
+    };
+    let removed = match replay_after {
+        Some(sequence) => removed_since(connection, sequence).await?,
+        None => HashSet::new(),
+    };
     // Some servers answer alike for archived and deleted threads, and one may have been archived
     // since the first list.
     let archived = connection.archived_threads().await?;
     machine.update(|mirror| {
+        let mut deleted = Vec::new();
         for (id, changes) in unserved {
-            let unchanged = mirror.threads.get(&id).is_some_and(|entry| entry.fetch.wanted == changes);
-            if unchanged && archived.iter().all(|row| row.id != id) {
-                mirror.purge(&id);
-            } else {
+            let unchanged = mirror.threads.get(&id).filter(|entry| entry.fetch.wanted == changes);
+            let Some(entry) = unchanged.filter(|_| archived.iter().all(|row| row.id != id)) else {
                 mirror.archive.wanted += 1;
+                continue;
+            };
+            if mirror.was_deleted(&id) || removed.contains(&id) || removed.contains(&entry.row.project_id) {
+                deleted.push(id);
+            } else {
+                mirror.mark_lost(&id);
             }
         }
+        // These come last, so that each takes along those of its subagents that were marked as lost.
+        deleted.iter().for_each(|id| mirror.purge(id));
     });
     outcome
+}
+
+/// The ids of the threads and projects whose removal is among T3's events after a sequence.
+/// A T3 that cannot replay those events gives a snapshot instead, which proves nothing.
+async fn removed_since(connection: &Connection, sequence: u64) -> Result<HashSet<String>> {
+    let mut removed = HashSet::new();
+    let mut shell = connection.shell(Some(sequence));
+    let deadline = tokio::time::Instant::now() + REPLAY_DEADLINE;
+    while let Ok(items) = tokio::time::timeout_at(deadline, shell.next()).await {
+        for item in items? {
+            match item {
+                ShellItem::Change {
+                    change: ShellChange::ThreadGone(id) | ShellChange::ProjectGone(id),
+                    ..
+                } => {
+                    removed.insert(id);
+                }
+                ShellItem::Synchronized | ShellItem::Snapshot { .. } => return Ok(removed),
+                _ => {}
+            }
+        }
+    }
+    Ok(removed)
 }

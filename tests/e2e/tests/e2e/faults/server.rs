@@ -4,7 +4,17 @@ use t3_sim::Protocol;
 use t3threads_e2e::{User, eventually};
 
 use super::{Backlog, transcript};
-use crate::{Scene, assert_mentions};
+use crate::{Scene, assert_mentions, column, command_line::on_terminal, sending};
+
+/// The sorted titles of the threads that are, or are not, marked as no longer in T3.
+fn listed(user: &User, lost: bool) -> Vec<String> {
+    let found = user.run(&["list", "--archived"]);
+    let threads = found["results"][0]["threads"].as_array().unwrap().iter();
+    let chosen = threads.filter(|thread| (thread["noLongerInT3"] == true) == lost);
+    let mut titles: Vec<_> = chosen.map(|thread| thread["title"].as_str().unwrap().to_owned()).collect();
+    titles.sort();
+    titles
+}
 
 #[track_caller]
 fn comes_to_equal_t3(scene: &Scene) {
@@ -13,7 +23,7 @@ fn comes_to_equal_t3(scene: &Scene) {
         t3.thread_ids().iter().map(|id| t3.row(id)["title"].as_str().unwrap().to_owned()).collect();
     titles.sort();
     eventually("the same threads", || {
-        User::outcome(&mut user.json(&["list"])).is_ok() && scene.titles(&["list", "--archived"]) == titles
+        User::outcome(&mut user.json(&["list"])).is_ok() && listed(user, false) == titles
     });
     for thread in t3.thread_ids() {
         let said = || t3.messages(&thread).into_iter().map(|(_, text)| text).collect();
@@ -61,7 +71,84 @@ fn an_older_database_in_t3_is_followed_even_once_its_sequence_has_passed_ours() 
         t3.restart();
         backlog.arrives(&scene, &[]);
         comes_to_equal_t3(&scene);
-        assert_eq!(user.run(&["search", "forgotten"])["results"][0]["matches"], serde_json::json!([]));
+        assert_eq!(listed(user, true), ["edited", "forgotten thread"]);
+    }
+}
+
+#[test]
+fn what_a_restore_takes_from_t3_is_kept_and_marked_until_it_is_erased() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, .. } = &scene;
+        let edited = scene.thread("edited");
+        let backup = t3.back_up();
+        t3.add_turn(&edited, "later", "newer words");
+        let (newer, shelved) = (scene.thread("newer"), scene.thread("shelved"));
+        comes_to_equal_t3(&scene);
+        t3.archive(&shelved);
+        eventually("it is archived", || scene.titles(&["list"]).len() == 2);
+
+        t3.restore(backup);
+        t3.restart();
+        comes_to_equal_t3(&scene);
+        // A later restart, with newer threads, is no evidence of a deletion.
+        scene.thread("afterwards");
+        comes_to_equal_t3(&scene);
+        t3.restart();
+        user.run(&["service", "restart"]);
+        assert_eq!(listed(user, true), ["edited", "newer", "shelved"]);
+        assert_eq!(scene.titles(&["overview"]), ["afterwards", "edited"]);
+        let read = user.run(&["read", &newer]);
+        assert_eq!(column(&read["messages"], "text"), ["About newer", "Finished newer"]);
+        assert_mentions(read["staleReason"].as_str().unwrap(), &["no longer in T3"]);
+        let found = user.run(&["search", "newer words"]);
+        let hit = &found["results"][0]["matches"][0];
+        assert!(hit["noLongerInT3"] == true && found["complete"] == true, "{found}");
+        assert_eq!(transcript(user, hit["ref"].as_str().unwrap()).unwrap()[3], "newer words");
+        assert_mentions(&on_terminal(user, "search newer"), &["no longer in T3"]);
+        assert_mentions(&user.fail(&sending(&newer, "hello", &[]), "THREAD_INACTIVE"), &["no longer in T3"]);
+
+        user.fail(&["erase", &edited, "--yes"], "INVALID_ARGUMENT");
+        user.fail(&["erase", &newer], "CONFIRMATION_REQUIRED");
+        user.run(&["erase", &newer, "--yes"]);
+        t3.delete(&edited);
+        eventually("both are gone", || !user.has_stored("Finished newer") && !user.has_stored("newer words"));
+        assert_eq!(user.run(&["erase", "--machine", "local", "--yes"])["threads"], 1);
+        eventually("the last is gone", || !user.has_stored("Finished shelved"));
+        assert_eq!(scene.titles(&["list", "--archived"]), ["afterwards"]);
+    }
+}
+
+#[test]
+fn a_thread_that_comes_back_to_t3_loses_its_mark() {
+    let scene = Scene::new(Protocol::Two);
+    let Scene { user, t3, .. } = &scene;
+    let backup = t3.back_up();
+    scene.thread("newer");
+    comes_to_equal_t3(&scene);
+    let present = t3.back_up();
+    for (database, lost) in [(backup, 1), (present, 0)] {
+        t3.restore(database);
+        t3.restart();
+        comes_to_equal_t3(&scene);
+        assert_eq!(listed(user, true).len(), lost);
+    }
+}
+
+#[test]
+fn a_deletion_that_we_missed_before_t3_restarted_still_erases() {
+    for scene in Scene::on_both_protocols() {
+        let Scene { user, t3, .. } = &scene;
+        // The thread in between shows that the oldest was deleted. For the newest, only T3's events do.
+        let [oldest, _, newest] = ["oldest", "between", "newest"].map(|title| scene.thread(title));
+        comes_to_equal_t3(&scene);
+        user.run(&["service", "stop"]);
+        t3.delete(&oldest);
+        t3.delete(&newest);
+        t3.restart();
+        assert_eq!(scene.titles(&["list", "--archived"]), ["between"]);
+        eventually("they are erased", || {
+            !user.has_stored("Finished oldest") && !user.has_stored("Finished newest")
+        });
     }
 }
 
