@@ -98,6 +98,8 @@ pub enum ConnectState {
     Off,
     Checking,
     SignedOut,
+    // The sign-in ran out by itself, so its machines are kept.
+    Expired,
     // `auth-unlock` can mend these three.
     NeedsPermission,
     Denied,

@@ -8,6 +8,6 @@ mod relay;
 mod saved;
 mod service;
 
-pub use clerk::{AccountToken, Clerk};
+pub use clerk::{AccountToken, Clerk, ClerkSession, Standing};
 pub use relay::{Linked, Listing, Relay, RelayToken};
 pub use saved::{Saved, Sealed, SignIn, Unpacked, sign_in_files};

@@ -6,7 +6,7 @@ use t3_sim::{Protocol, Sim};
 use t3threads_e2e::eventually;
 
 use super::{Linked, STUDIO, TOKEN};
-use crate::{assert_mentions, furnish, sending};
+use crate::{assert_mentions, comes_to_fail, each, furnish, sending};
 
 #[test]
 fn a_sign_in_is_noticed_as_it_comes() {
@@ -137,4 +137,45 @@ fn another_account_gets_nothing_of_the_first() {
         },
         &["local", "garage"],
     );
+}
+
+#[test]
+fn a_sign_in_that_expires_keeps_its_machines_and_their_queues_until_a_sign_out() {
+    for clerk_lists_it in [true, false] {
+        let linked = Linked::new(Protocol::One);
+        let Linked { user, cloud, studio, thread, .. } = &linked;
+        cloud.faults(|faults| {
+            faults.token_seconds = Some(10);
+            // Unless Clerk lists the session as expired, only its time shows that it was not ended.
+            faults.session_seconds = (!clerk_lists_it).then_some(1);
+        });
+        linked.hears("confidential words");
+        let reference = format!("anns-studio:{thread}");
+        if clerk_lists_it {
+            cloud.faults(|faults| faults.lists_expired_session = Some("ann".into()));
+        }
+        cloud.end_sessions();
+        assert_eq!(linked.names(), ["local", "anns-studio"]);
+        linked.becomes("expired");
+        cloud.faults(|faults| faults.lists_expired_session = None);
+        studio.revoke_all_sessions();
+        user.run(&["service", "restart"]);
+        assert_mentions(&comes_to_fail(user, &STUDIO, "T3_SIGN_IN_REQUIRED"), &["expired"]);
+
+        user.run(&sending(&reference, "later", &["--enqueue"]));
+        let shown = user.run(&["show", &reference]);
+        assert!(shown["reply"] == "confidential words" && shown["stale"] == true, "{shown}");
+        let found = user.run(&["search", "confidential", "--env", "all"]);
+        assert_eq!(each(&found, "matches", "title"), ["far away"]);
+
+        cloud.sign_in("ann", "a.new.token");
+        linked.save("raw:a.new.token");
+        eventually("it arrives", || {
+            studio.messages(thread).iter().any(|(_, text)| text.ends_with("\nlater"))
+        });
+        user.write(&linked.file(), "{}");
+        eventually("a sign-out erases", || {
+            linked.names() == ["local"] && !user.has_stored("confidential words")
+        });
+    }
 }

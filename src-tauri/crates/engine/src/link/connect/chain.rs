@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use t3threads_api::{Code, Error, Result, commands::ConnectState, config::ConnectSettings};
-use t3threads_t3::connect::{AccountToken, Clerk, Relay, RelayToken, SignIn, Unpacked};
+use t3threads_t3::connect::{AccountToken, Clerk, Relay, RelayToken, SignIn, Standing, Unpacked};
 
 use super::{Trouble, keychain::Obstacle};
 use crate::Engine;
@@ -60,9 +60,11 @@ impl Chain {
             return Ok(token);
         }
         self.clerk.client_token = client_token;
-        let outcome = self.clerk.account_token().await;
+        self.clerk.session =
+            engine.credentials.read(|stored| stored.account(&self.settings)?.gains.clerk_session.clone());
+        let outcome = self.clerk.standing().await;
         engine.credentials.change(|stored| {
-            if let Ok(Some(token)) = &outcome
+            if let Ok(Standing::Active(token)) = &outcome
                 && stored.saw_account(&self.settings, Some(&token.account))
             {
                 self.relay_token = None;
@@ -73,13 +75,24 @@ impl Chain {
                 record.filter(|record| record.fingerprint == self.fingerprint && !record.ended)
             {
                 record.client_token = Some(self.clerk.client_token.clone());
+                match &outcome {
+                    Ok(Standing::Active(_)) => record.gains.clerk_session = self.clerk.session.clone(),
+                    // Clerk may stop listing the session later, which must not pass for a sign-out.
+                    Ok(Standing::Expired) => record.gains.clerk_session = None,
+                    Ok(Standing::SignedOut) | Err(_) => {}
+                }
             }
         });
-        let Some(token) = outcome? else {
-            self.drop_tokens();
-            return Err(Trouble::ended());
+        let has_machines = engine.credentials.read(|stored| {
+            stored.account(&self.settings).is_some_and(|record| !record.gains.listed.is_empty())
+        });
+        let trouble = match outcome? {
+            Standing::Active(token) => return Ok(self.account_token.insert(token).clone()),
+            Standing::Expired if has_machines => Trouble::expired(),
+            Standing::Expired | Standing::SignedOut => Trouble::ended(),
         };
-        Ok(self.account_token.insert(token).clone())
+        self.drop_tokens();
+        Err(trouble)
     }
 
     /// The sign-in that T3 has saved now, unlocked. It shows no dialog.

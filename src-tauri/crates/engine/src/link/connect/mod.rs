@@ -186,6 +186,12 @@ impl Account {
 
     /// Gets a new session on one of the account's machines, and stores one for threads.
     pub async fn sign_in(&self, engine: &Engine, server: &Server, purpose: Purpose) -> Result<Session> {
+        // Each machine tries again and again, and only the next check can find a new sign-in.
+        if let Some((Err(trouble), _)) = &self.report.lock().outcome
+            && trouble.state == ConnectState::Expired
+        {
+            return Err(trouble.error.clone());
+        }
         let id = &server.environment_id;
         // The account, as long as it lists the machine at this origin.
         let owner = |record: &Record| {
@@ -236,8 +242,9 @@ impl Account {
             let outcome = self.check(&engine).await;
             engine.review();
             erase::revoked(&engine).await;
-            let is_settled =
-                outcome.as_ref().err().is_none_or(|trouble| trouble.state == ConnectState::SignedOut);
+            let is_settled = outcome.as_ref().err().is_none_or(|trouble| {
+                matches!(trouble.state, ConnectState::SignedOut | ConnectState::Expired)
+            });
             if is_settled {
                 delays = schedule.build();
             }

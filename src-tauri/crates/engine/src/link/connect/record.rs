@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use t3threads_api::{Code, Error, config::ConnectSettings};
 use t3threads_t3::{
     Session,
-    connect::{Linked, Listing},
+    connect::{ClerkSession, Linked, Listing},
 };
 
 use crate::credentials::Stored;
@@ -33,6 +33,8 @@ pub struct Record {
 #[serde(default, rename_all = "camelCase")]
 pub struct Gains {
     pub account: Option<String>,
+    /// Unset once it has expired.
+    pub clerk_session: Option<ClerkSession>,
     /// Unset until the relay has answered once.
     pub machines: Option<Vec<Linked>>,
     /// By environment id.

@@ -27,6 +27,12 @@ impl Trouble {
         Self::signed_out("T3's sign-in has ended.")
     }
 
+    pub fn expired() -> Self {
+        let message = "T3's sign-in has expired. Sign in again in T3 Code's desktop app. Until then, the copies of \
+                       your other machines are kept and their queued messages wait.";
+        Self { state: ConnectState::Expired, error: Error::new(Code::T3SignInRequired, message) }
+    }
+
     fn signed_out(cause: &str) -> Self {
         let message = format!("{cause} Sign in from T3 Code's desktop app to reach your other machines.");
         Self { state: ConnectState::SignedOut, error: Error::new(Code::T3SignInRequired, message) }
@@ -103,6 +109,8 @@ impl Account {
             self.record(engine, |record| (record.gains.machines.is_some(), record.ended))?;
         match self.report.lock().outcome.clone().map(|(outcome, _)| outcome) {
             _ if ended => None,
+            // Each machine that it cuts off says so itself.
+            Some(Err(Trouble { state: ConnectState::Expired, .. })) => None,
             Some(Err(Trouble { state, error })) if state != ConnectState::SignedOut => {
                 (!has_list || state != ConnectState::Unavailable).then_some(error)
             }
