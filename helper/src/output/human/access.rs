@@ -3,11 +3,14 @@
 use console::style;
 use t3threads_api::{
     Time,
-    commands::{Access, ConnectStatus, ExcludedMachine, Exclusions, PairedMachine},
+    commands::{
+        Access, ConnectStatus, Erased, ExcludedMachine, Exclusions, PairedMachine, RemovedMachine,
+        RemovedPairing,
+    },
     time::roughly,
 };
 
-use super::parts::line;
+use super::parts::{ago, line};
 use crate::output::table::{cell, table};
 
 pub fn connect(status: &ConnectStatus) -> String {
@@ -40,11 +43,36 @@ pub fn paired(machine: PairedMachine) -> Option<Vec<String>> {
     Some(vec![format!("Paired {} at {}.{end}", line(&machine.name), line(&machine.origin))])
 }
 
-pub fn removed(machine: PairedMachine) -> Option<Vec<String>> {
-    Some(vec![format!(
-        "Removed {}. To end its session too, revoke t3threads in that T3's list of clients.",
-        line(&machine.name)
-    )])
+pub fn removed(removal: RemovedPairing) -> Option<Vec<String>> {
+    let ended = if removal.session_ended { ", and ended its session" } else { "" };
+    let done = format!("Removed {}{ended}.", line(&removal.machine.name));
+    Some([done].into_iter().chain(removal.machine.warning.as_deref().map(warning)).collect())
+}
+
+pub fn removed_machines(machines: &[RemovedMachine]) -> Option<String> {
+    let row = |machine: &RemovedMachine| {
+        vec![
+            cell(&machine.name),
+            cell(machine.label.clone().unwrap_or_default()),
+            cell(machine.threads.to_string()),
+            cell(machine.last_seen_at.map(ago).unwrap_or_default()),
+        ]
+    };
+    (!machines.is_empty()).then(|| {
+        let rows = table(&["REMOVED", "LABEL", "THREADS", "LAST SEEN"], machines.iter().map(row).collect());
+        format!("\n{rows}\nTheir copies are still stored. `t3threads erase --machine NAME` erases one.")
+    })
+}
+
+pub fn erased(erased: Erased) -> Option<Vec<String>> {
+    let counts = [
+        ("Threads", erased.threads),
+        ("Damaged databases", erased.damaged_files),
+        ("Undecodable values", erased.undecodable_values),
+    ];
+    let erased = counts.iter().filter(|(_, count)| *count > 0);
+    let lines: Vec<_> = erased.map(|(what, count)| format!("{what} erased: {count}.")).collect();
+    Some(if lines.is_empty() { vec!["Nothing is left to erase.".into()] } else { lines })
 }
 
 pub fn left_out(machines: &[ExcludedMachine]) -> Option<String> {

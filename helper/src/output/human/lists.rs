@@ -107,6 +107,7 @@ pub fn environments(found: EnvironmentList) -> Option<Vec<String>> {
         [table(&["NAME", "LABEL", "CONNECTION", "STATE"], rows.collect())]
             .into_iter()
             .chain(access::left_out(&found.excluded))
+            .chain(access::removed_machines(&found.removed))
             .chain(expiring)
             .chain(warnings(&found.errors))
             .collect(),

@@ -48,7 +48,9 @@ fn a_pairing_is_remembered_with_either_kind_of_token_until_it_is_removed() {
 
         t3.send(&thread, "HOLD");
         user.run(&sending(&format!("studio:{thread}"), "later", &["--enqueue"]));
-        user.run(&["auth", "remove", "Studio"]);
+        let removed = user.run(&["auth", "remove", "Studio"]);
+        assert_eq!(removed["sessionEnded"], false);
+        assert_mentions(removed["warning"].as_str().unwrap(), &["another computer", "list of clients"]);
         user.fail(&STUDIO, "ENVIRONMENT_NOT_FOUND");
         assert_eq!(user.run(&["queued"])["messages"][0]["status"], "failed");
         eventually("its text and its socket go", || {
@@ -72,7 +74,7 @@ fn a_mistake_is_named_and_does_not_use_the_code_up() {
     assert_eq!(mcp.call("auth-pair", json!({"url": link})).unwrap_err()["code"], "USER_ONLY");
     let tools = column(&mcp.request("tools/list", json!({}))["result"]["tools"], "name");
     assert!(
-        ["auth-pair", "auth-remove", "auth-unlock", "exclude", "include"]
+        ["auth-pair", "auth-remove", "auth-unlock", "erase", "exclude", "include"]
             .iter()
             .all(|name| !tools.contains(&name.to_string()))
     );
@@ -193,4 +195,18 @@ fn a_pairing_stands_in_for_a_missing_cli() {
     );
     user.run(&["auth", "remove", "local"]);
     comes_to_fail(user, &["list"], "MATCHING_CLI_REQUIRED");
+}
+
+#[test]
+fn removing_the_pairing_of_a_t3_on_this_computer_ends_that_session_alone() {
+    for Scene { user, t3, .. } in Scene::on_both_protocols() {
+        user.run(&["list"]);
+        let sessions = || Vec::from_iter(t3.sessions().into_iter().map(|session| session.id));
+        let before = sessions();
+        pair(&user, &t3, &[]);
+        assert_eq!(sessions().len(), before.len() + 1);
+        let removed = user.run(&["auth", "remove", "local"]);
+        assert!(removed["sessionEnded"] == true && removed["warning"].is_null(), "{removed}");
+        assert_eq!(sessions(), before);
+    }
 }

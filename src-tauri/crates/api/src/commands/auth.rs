@@ -46,7 +46,7 @@ pub struct PairedMachine {
     pub token_type: String,
     /// Unset if the pairing is renewed for as long as it is used.
     pub expires_at: Option<Time>,
-    /// Set once it expires soon, or has expired. It says what to do.
+    /// Set once it expires soon or has expired, or if its session outlasts its removal. It says what to do.
     pub warning: Option<String>,
 }
 
@@ -113,7 +113,8 @@ pub enum ConnectState {
     Ready,
 }
 
-/// The machine's threads leave the local copy, unless it is also reached another way.
+/// The machine's threads leave the local copy, unless it is also reached another way. Its session is
+/// ended too if that T3 is on this computer; T3 offers no way to do that from another.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuthRemove {
@@ -127,7 +128,16 @@ impl Command for AuthRemove {
     const POSITIONAL: Option<&str> = Some("name");
     const EFFECT: Effect = Effect::Alters;
     const POWER: Option<Power> = Some(Power::Machines);
-    type Output = PairedMachine;
+    type Output = RemovedPairing;
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RemovedPairing {
+    #[serde(flatten)]
+    pub machine: PairedMachine,
+    /// T3 now refuses the session. If false, `warning` says why it may not, and how to end it.
+    pub session_ended: bool,
 }
 
 /// The system may ask for permission or a password. Once is enough for each sign-in.

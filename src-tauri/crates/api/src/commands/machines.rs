@@ -37,6 +37,21 @@ pub struct EnvironmentList {
     /// The machines that are left out of the local copy.
     #[serde(default)]
     pub excluded: Vec<ExcludedMachine>,
+    /// The machines that are no longer configured, paired or linked, and whose copy is still stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<RemovedMachine>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RemovedMachine {
+    /// Its name for `erase`.
+    pub name: String,
+    pub label: Option<String>,
+    pub environment_id: String,
+    pub threads: usize,
+    pub last_seen_at: Option<Time>,
 }
 
 #[skip_serializing_none]
@@ -111,6 +126,41 @@ impl Command for Include {
 pub struct Exclusions {
     /// Every machine that is now left out.
     pub excluded: Vec<ExcludedMachine>,
+}
+
+/// Give one of `thread`, `machine` and `unreadable`. What it erases may be the last copy. Nothing
+/// changes in T3.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Erase {
+    /// A thread that is no longer in T3, as MACHINE:ID.
+    pub thread: Option<Text>,
+    /// A removed machine, to erase its whole copy. For any other, its threads that are no longer in T3.
+    pub machine: Option<Text>,
+    /// The damaged databases and undecodable values that `doctor` names.
+    #[serde(default)]
+    pub unreadable: bool,
+    /// Do not ask first.
+    #[serde(default)]
+    pub yes: bool,
+}
+
+impl Command for Erase {
+    const NAME: &str = "erase";
+    const SUMMARY: &str = "Erase what only the local copy still has";
+    const POSITIONAL: Option<&str> = Some("thread");
+    const EFFECT: Effect = Effect::Alters;
+    const POWER: Option<Power> = Some(Power::Delete);
+    type Output = Erased;
+}
+
+/// How many of each were erased.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Erased {
+    pub threads: usize,
+    pub damaged_files: usize,
+    pub undecodable_values: usize,
 }
 
 /// Checks the engine, T3, its CLI, the session, each machine and the index, and says how to mend

@@ -6,11 +6,13 @@ use futures_util::future::join_all;
 use t3threads_api::{
     Code, Error, Result,
     command::Handle,
-    commands::{Access, AuthPair, AuthRemove, AuthStatus, AuthUnlock, ConnectStatus, PairedMachine},
+    commands::{
+        Access, AuthPair, AuthRemove, AuthStatus, AuthUnlock, ConnectStatus, PairedMachine, RemovedPairing,
+    },
     config::{self, BY_ID, Place, Power},
     input::Text,
 };
-use t3threads_t3::{PairingLink, Server};
+use t3threads_t3::{Cli, PairingLink, Server, Session};
 
 use super::Call;
 use crate::{
@@ -79,8 +81,9 @@ impl Handle<AuthStatus> for Call {
 }
 
 impl Handle<AuthRemove> for Call {
-    async fn handle(&self, input: AuthRemove) -> Result<PairedMachine> {
-        self.authorise(&self.fleet().await?, Power::Machines).await?;
+    async fn handle(&self, input: AuthRemove) -> Result<RemovedPairing> {
+        let fleet = self.fleet().await?;
+        self.authorise(&fleet, Power::Machines).await?;
         let removed = self.engine.credentials.change(|stored| {
             let is_named = |pairing: &Pairing| {
                 pairing.name.eq_ignore_ascii_case(&input.name)
@@ -106,7 +109,17 @@ impl Handle<AuthRemove> for Call {
         self.reconnect(&removed.environment_id, Some(&removed));
         erase::revoked(&self.engine).await;
         self.engine.credentials.ensure_saved()?;
-        Ok(PairedMachine { warning: None, ..removed.view() })
+        self.report("Ending the session", 0, None);
+        let warning = self.end_session(&fleet, &removed).await.err().map(|error| {
+            format!(
+                "Its session may still be valid. {} Revoke t3threads in that T3's list of clients.",
+                error.message
+            )
+        });
+        Ok(RemovedPairing {
+            session_ended: warning.is_none(),
+            machine: PairedMachine { warning, ..removed.view() },
+        })
     }
 }
 
@@ -121,6 +134,36 @@ impl Handle<AuthUnlock> for Call {
 }
 
 impl Call {
+    /// T3's server refuses to revoke the session that asks, so only the CLI of its home can do this.
+    async fn end_session(&self, fleet: &Fleet, pairing: &Pairing) -> Result<()> {
+        let failure = |message| Error::new(Code::AuthFailed, message);
+        let known = fleet.members.iter().map(|member| &*member.listed).chain(&fleet.left_out);
+        let home = known
+            .filter(|listed| listed.environment_id.as_ref() == Some(&pairing.environment_id))
+            .map(|listed| &listed.place)
+            .find(|place| place.is_on_this_computer());
+        let Some(Place::Home { path, command }) = home else {
+            return Err(failure("T3 lets no client end its own session from another computer."));
+        };
+        let server = Server::in_home(path).await?;
+        if server.environment_id != pairing.environment_id {
+            return Err(failure("Another T3 now answers in its home."));
+        }
+        let credential = &pairing.session.credential;
+        let Some(grant) = server.check(credential).await? else {
+            // T3 refuses an expired token too, although it would still renew it.
+            let may_be_renewed = pairing.renews && pairing.session.expires_at <= Some(server.now());
+            return if may_be_renewed { Err(failure("Its token is too old to look it up.")) } else { Ok(()) };
+        };
+        let cli = Cli::find(path, command.as_deref(), &server.version, &self.caller.programs).await;
+        let cli = cli.map_err(|_| failure("Only T3's CLI can end it, and none matches this T3."))?;
+        cli.revoke(&Session { expires_at: grant.expires_at, ..pairing.session.clone() }).await?;
+        match server.check(credential).await? {
+            Some(_) => Err(failure("T3's CLI did not end it.")),
+            None => Ok(()),
+        }
+    }
+
     /// Waits for machines that have never given a session, as each may ask for approval.
     async fn connect_status(&self, account: &Account) -> Result<ConnectStatus> {
         let fleet = self.fleet().await?;

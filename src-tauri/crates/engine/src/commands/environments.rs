@@ -43,6 +43,7 @@ impl Handle<Environments> for Call {
             errors: Vec::from_iter(account.and_then(|account| account.status(&self.engine).error)),
             connect_authenticated: account.is_some_and(|account| account.is_saved(&self.engine)),
             excluded: exclusions(&fleet).excluded,
+            removed: self.removed_machines().await?,
         })
     }
 }

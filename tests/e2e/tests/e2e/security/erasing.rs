@@ -65,3 +65,28 @@ fn a_message_that_was_never_sent_outlasts_its_recipient() {
     eventually("the thread is gone", || !scene.user.has_stored("Finished busy"));
     assert_eq!(scene.user.run(&["queued", "--details"])["messages"][0]["request"]["prompt"], "my only copy");
 }
+
+#[test]
+fn a_removed_machines_copy_is_listed_until_it_is_erased() {
+    let scene = Scene::new(Protocol::Two);
+    let user = &scene.user;
+    scene.thread("stays");
+    let studio = user.remote("studio", Protocol::One);
+    studio.set_label("Studio");
+    crate::furnish(&studio, "far away");
+    user.run(&["search", "x", "--env", "all"]);
+    let name = format!("connect-{}", studio.environment_id());
+    assert!(user.run(&["environments"])["removed"].is_null());
+    user.fail(&["erase", "--machine", &name, "--yes"], "INVALID_ARGUMENT");
+
+    user.configure("studio", json!(null));
+    user.run(&["service", "restart"]);
+    let removed = &user.run(&["environments"])["removed"][0];
+    assert!(removed["name"] == name && removed["label"] == "Studio" && removed["threads"] == 1, "{removed}");
+    user.fail(&["erase", "--machine", &name, "--unreadable"], "INVALID_ARGUMENT");
+    user.fail(&["erase", "--machine", &name], "CONFIRMATION_REQUIRED");
+    assert!(user.has_stored("Finished far away"));
+    assert_eq!(user.run(&["erase", "--machine", &name, "--yes"])["threads"], 1);
+    eventually("its text goes", || !user.has_stored("far away"));
+    assert!(user.run(&["environments"])["removed"].is_null() && user.has_stored("Finished stays"));
+}
