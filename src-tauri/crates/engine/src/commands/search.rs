@@ -81,7 +81,7 @@ impl Handle<Search> for Call {
         };
         let mut results = Vec::new();
         for ((reached, project_id), found) in
-            scope.machines.into_iter().zip(self.engine.store.read(search).await?)
+            scope.machines.into_iter().zip(self.engine.store.scan(search).await?)
         {
             let staleness = reached.staleness();
             let found =

@@ -22,6 +22,7 @@ use std::{
         atomic::{AtomicI64, Ordering::Relaxed},
         mpsc,
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -44,6 +45,11 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/006-checkpoints.sql")),
 ];
 const READERS: usize = 4;
+/// Reads that may take long have slots of their own, so that they cannot hold up a delivery.
+const SCANNERS: usize = 4;
+/// How long the writer waits for readers to let go of the write-ahead log. All writes wait meanwhile.
+const LOG_PATIENCE: Duration = Duration::from_millis(250);
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Store {
     path: PathBuf,
@@ -51,7 +57,8 @@ pub struct Store {
     pub damage: CancellationToken,
     jobs: mpsc::Sender<Job>,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
-    reader_slots: Semaphore,
+    reader_slots: Arc<Semaphore>,
+    scanner_slots: Arc<Semaphore>,
     last_key: AtomicI64,
     pub oldest_cursor: u64,
 }
@@ -120,8 +127,16 @@ impl Store {
             .name("store".into())
             .spawn(move || writer.run(&queue))
             .map_err(Error::internal)?;
-        let (idle_readers, reader_slots) = (Arc::default(), Semaphore::new(READERS));
-        Ok(Self { path: path.into(), damage, jobs, idle_readers, reader_slots, last_key, oldest_cursor })
+        Ok(Self {
+            path: path.into(),
+            damage,
+            jobs,
+            idle_readers: Arc::default(),
+            reader_slots: Arc::new(Semaphore::new(READERS)),
+            scanner_slots: Arc::new(Semaphore::new(SCANNERS)),
+            last_key,
+            oldest_cursor,
+        })
     }
 
     /// Reads on the calling thread, for the engine's start.
@@ -170,9 +185,27 @@ impl Store {
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _slot = self.reader_slots.acquire().await.map_err(Error::internal)?;
+        self.read_in(&self.reader_slots, work).await
+    }
+
+    /// Like `read`, for work that goes through many threads, such as a search.
+    pub async fn scan<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read_in(&self.scanner_slots, work).await
+    }
+
+    async fn read_in<T: Send + 'static>(
+        &self,
+        slots: &Arc<Semaphore>,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let slot = slots.clone().acquire_owned().await.map_err(Error::internal)?;
         let (path, idle) = (self.path.clone(), self.idle_readers.clone());
         let read = move || {
+            // The work goes on if its caller gives up, so it holds the slot itself.
+            let _slot = slot;
             let reused = idle.lock().pop();
             let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let mut db = reused.map_or_else(|| connect(&path, flags), Ok)?;
@@ -191,6 +224,14 @@ pub fn beside(database: &Path, ending: &str) -> PathBuf {
     let mut name = database.as_os_str().to_owned();
     name.push(ending);
     name.into()
+}
+
+/// Empties the write-ahead log. Gives false if a reader still needs it.
+fn empty_log(db: &Connection) -> rusqlite::Result<bool> {
+    db.busy_timeout(LOG_PATIENCE)?;
+    let busy = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    db.busy_timeout(LOCK_PATIENCE)?;
+    Ok(!busy?)
 }
 
 fn failure(path: &Path, damage: &CancellationToken, error: &rusqlite::Error) -> Error {
@@ -247,4 +288,36 @@ fn in_memory() -> Connection {
     let mut db = Connection::open_in_memory().unwrap();
     Migrations::from_slice(MIGRATIONS).to_latest(&mut db).unwrap();
     db
+}
+
+#[cfg(test)]
+#[tokio::test(flavor = "multi_thread")]
+async fn searches_that_do_not_end_hold_up_no_other_read_or_write() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Arc::new(Store::open(&folder.path().join("db"), CancellationToken::new()).unwrap());
+    let (started, mut starts) = tokio::sync::mpsc::unbounded_channel();
+    // Each search lasts until its sender is dropped, at the end of the test.
+    let mut senders = Vec::new();
+    for _ in 0..READERS + SCANNERS {
+        let (sender, ended) = mpsc::channel::<()>();
+        senders.push(sender);
+        let started = started.clone();
+        let search = move |db: &Connection| {
+            mirror::places(db)?;
+            let _ = started.send(());
+            let _ = ended.recv();
+            Ok(())
+        };
+        let store = store.clone();
+        tokio::spawn(async move { store.scan(search).await });
+    }
+    for _ in 0..SCANNERS {
+        starts.recv().await;
+    }
+    let delivery = async {
+        store.scrub();
+        store.write_durably(|db| mirror::save_place(db, "here", "m")).await.unwrap();
+        store.read(mirror::places).await.unwrap()
+    };
+    assert_eq!(tokio::time::timeout(Duration::from_secs(60), delivery).await.unwrap()["here"], "m");
 }

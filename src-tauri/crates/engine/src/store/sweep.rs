@@ -28,9 +28,11 @@ pub fn step(db: &mut Connection) -> Result<bool> {
         transaction.execute("UPDATE sweep SET rewriting = TRUE", [])?;
         return transaction.commit().map(|()| true);
     }
-    // A reader can keep the log from being emptied. Then the next write brings another try.
-    let busy: bool = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-    db.execute("DELETE FROM sweep WHERE NOT ?", [busy]).map(|_| false)
+    // A reader can keep the log from being emptied. Then this step is repeated.
+    if !super::empty_log(db)? {
+        return Ok(true);
+    }
+    db.execute("DELETE FROM sweep", []).map(|_| false)
 }
 
 /// Says whether there was work to do. A negative number begins a merge of the whole index.

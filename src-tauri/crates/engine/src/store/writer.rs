@@ -11,7 +11,7 @@ use t3threads_api::Result;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{beside, failure, index};
+use super::{beside, empty_log, failure, index};
 use crate::engine::panics;
 
 /// Indexing waits this long for more messages, because large batches cost far less.
@@ -110,7 +110,7 @@ impl Writer {
     /// Empties the write-ahead log if it is longer than this, or is no longer in its place.
     fn limit_log(&self, bytes: u64) {
         if std::fs::metadata(beside(&self.path, "-wal")).map_or(true, |log| log.len() > bytes)
-            && let Err(error) = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+            && let Err(error) = empty_log(&self.db)
         {
             tracing::warn!("cannot empty the write-ahead log: {error}");
         }

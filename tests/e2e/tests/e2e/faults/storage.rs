@@ -258,3 +258,19 @@ fn a_repair_keeps_the_messages_on_both_sides_of_a_damaged_page_and_then_fills_th
     t3.restart();
     eventually("the hole is filled", || transcript(user, &thread).as_ref() == Some(&whole));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_last_commit_that_fails_is_logged() {
+    let scene = Scene::new(Protocol::Two);
+    let (user, backlog) = (&scene.user, Backlog::new(&scene));
+    // The log has room, and no page of the database fits.
+    limit_files(user, Some(PAGE as u64));
+    scene.t3.finish(&backlog.busy, "over");
+    eventually("an edit is unsaved", || {
+        user.run(&["queued"])["messages"][0]["error"]["code"] == "STATE_UNUSABLE"
+    });
+    user.run(&["service", "stop"]);
+    let log = fs::read_to_string(user.state().join("engine.log")).unwrap();
+    assert_mentions(&log, &["stopping with unsaved changes"]);
+}
