@@ -66,6 +66,9 @@ t3threads events --after 1200 --once
 t3threads environments
 t3threads exclude studio
 t3threads include studio
+t3threads erase local:3f9a
+t3threads erase --machine studio
+t3threads erase --unreadable --yes
 t3threads auth pair --name studio --url 'https://studio.example/pair#token=CODE'
 t3threads auth status
 t3threads auth remove studio

@@ -18,6 +18,7 @@ pub fn search(found: FanOut<Matches>) -> Option<Vec<String>> {
             if previous.replace(found.reference.clone()).as_ref() != Some(&found.reference) {
                 let gap = if lines.is_empty() { "" } else { "\n" };
                 let old = if staleness.stale { "  (stored copy)" } else { "" };
+                let old = if found.no_longer_in_t3 { "  (no longer in T3)" } else { old };
                 let reference = style(format!("{}{old}", line(short(&found.reference)))).dim();
                 lines.push(format!("{gap}{}  {reference}", style(line(&found.title)).bold()));
             }

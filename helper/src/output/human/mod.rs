@@ -46,6 +46,7 @@ pub fn render(command: &str, json: &str) -> Option<String> {
         "terminal write" | "terminal resize" | "terminal destroy" => show(json, terminals::receipt),
         "environments" => show(json, environments),
         "exclude" | "include" => show(json, access::exclusions),
+        "erase" => show(json, access::erased),
         "auth status" => show(json, access::status),
         "auth pair" => show(json, access::paired),
         "auth remove" => show(json, access::removed),

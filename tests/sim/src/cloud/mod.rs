@@ -28,6 +28,10 @@ pub struct CloudFaults {
     pub rotates: bool,
     /// Tokens from Clerk and from the relay last this long, instead of a minute and half an hour.
     pub token_seconds: Option<i64>,
+    /// An active session expires this long from now, instead of in a week.
+    pub session_seconds: Option<i64>,
+    /// Clerk lists this user's session as expired.
+    pub lists_expired_session: Option<String>,
     /// Added to each list of machines.
     pub extra_entries: Vec<Value>,
     /// The relay's codes claim to be for this origin.

@@ -99,9 +99,13 @@ async fn client(
     Query(query): Query<Parameters>,
     headers: HeaderMap,
 ) -> Result<Json<Value>, Refusal> {
-    let active = lock(&services.books).client(&headers, &query)?.map(|user| format!("sess_{user}"));
+    let books = lock(&services.books);
+    let expire_at = books.now() + books.faults.session_seconds.unwrap_or(7 * 24 * 60 * 60) * 1000;
+    let expired = books.faults.lists_expired_session.iter();
+    let active = books.client(&headers, &query)?.map(|user| format!("sess_{user}"));
     let mut sessions = vec![json!({"id": "sess_earlier", "status": "ended"})];
-    sessions.extend(active.iter().map(|id| json!({"id": id, "status": "active"})));
+    sessions.extend(active.iter().map(|id| json!({"id": id, "status": "active", "expire_at": expire_at})));
+    sessions.extend(expired.map(|user| json!({"id": format!("sess_{user}"), "status": "expired"})));
     Ok(Json(json!({"response": {"sessions": sessions, "last_active_session_id": active}, "client": null})))
 }
 

@@ -179,6 +179,9 @@ pub struct Match {
     pub message_id: Option<String>,
     pub role: Option<String>,
     pub excerpt: String,
+    /// T3 has lost it, as in a restore from a backup, and only this copy is left.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub no_longer_in_t3: bool,
     #[serde(rename = "ref")]
     pub reference: String,
 }

@@ -69,6 +69,7 @@ crate::command::register![
     Environments,
     Exclude,
     Include,
+    Erase,
     AuthPair,
     AuthStatus,
     AuthRemove,

@@ -69,7 +69,9 @@ impl Call {
         let thread = reference(&found.reached.name, &found.id);
         found.machine.update(|mirror| {
             let Some(entry) = mirror.threads.get(&found.id).filter(|entry| entry.lost_at.is_some()) else {
-                return Err(Error::invalid(format!("{thread} is still in T3. Deleting it there erases it here.")));
+                return Err(Error::invalid(format!(
+                    "{thread} is still in T3. Deleting it there erases it here."
+                )));
             };
             if !confirmed {
                 let what = format!("the last copy of \"{}\"", text::one_line(&entry.row.title, 80));
@@ -113,7 +115,8 @@ impl Call {
             let what = format!("the copy of {label} with its threads ({})", machine.threads);
             return Err(confirmation(&what, json!({"machine": machine.name})));
         }
-        let reason = Error::new(Code::EnvironmentNotFound, "The machine has been removed, and its copy erased.");
+        let reason =
+            Error::new(Code::EnvironmentNotFound, "The machine has been removed, and its copy erased.");
         erase::machine(&self.engine, &machine.environment_id, &reason).await?;
         if self.engine.leads_to(&machine.environment_id) {
             return Err(Error::invalid(format!("{} is in use again, so its copy stays.", machine.name)));
@@ -123,8 +126,11 @@ impl Call {
 
     async fn erase_unreadable(&self, confirmed: bool) -> Result<Erased> {
         let found = Unreadable::find(&self.engine).await?;
-        let erased =
-            Erased { threads: 0, damaged_files: found.damaged_files.len(), undecodable_values: found.values() };
+        let erased = Erased {
+            threads: 0,
+            damaged_files: found.damaged_files.len(),
+            undecodable_values: found.values(),
+        };
         if erased.damaged_files + erased.undecodable_values == 0 {
             return Ok(erased);
         }

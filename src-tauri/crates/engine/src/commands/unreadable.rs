@@ -42,7 +42,10 @@ impl Unreadable {
             .read(|stored| stored.undecoded.iter().map(|value| value.place().to_owned()).collect());
         let find = move |db: &rusqlite::Connection| {
             Ok(Self {
-                damaged_files: damaged::list(&database).iter().map(|file| file.path.display().to_string()).collect(),
+                damaged_files: damaged::list(&database)
+                    .iter()
+                    .map(|file| file.path.display().to_string())
+                    .collect(),
                 credentials,
                 work: describe(db, &WORK)?,
                 threads: [describe(db, &MIRRORS)?, describe(db, &HISTORIES)?].concat(),

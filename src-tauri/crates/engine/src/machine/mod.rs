@@ -7,6 +7,7 @@ mod fill;
 pub mod last_word;
 pub mod mirror;
 mod removals;
+mod restore;
 
 use std::{sync::Arc, time::Duration};
 

@@ -61,7 +61,8 @@ fn only_a_thread_from_before_what_t3_still_has_is_taken_for_deleted() {
         updated_at: Time(updated),
         ..Thread::default()
     };
-    let known = |row: Thread| HashMap::from([(row.id.clone(), Entry { row: row.into(), ..Entry::default() })]);
+    let known =
+        |row: Thread| HashMap::from([(row.id.clone(), Entry { row: row.into(), ..Entry::default() })]);
     let mut absence = Absence { sequence: 9, intact_until: None };
     assert!(!absence.proves_deletion(&row("older", 1, 2)));
     // What T3 has done since does not count, in this snapshot or the next.

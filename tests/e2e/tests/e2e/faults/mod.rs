@@ -10,6 +10,7 @@ mod storage;
 mod storm;
 #[cfg(target_os = "linux")]
 mod time;
+mod undecodable;
 
 use std::env;
 

@@ -87,7 +87,8 @@ fn bad_values_in_rows_are_kept_and_named_and_cost_nothing_else() {
     t3.rename(&odd, "renamed");
     eventually("its row is written again", || user.has_stored("renamed"));
     user.run(&["service", "restart"]);
-    let places = [sent["queueId"].as_str().unwrap(), "/status", "/lastSeenAt", "/changed", "/sequence", "all of it"];
+    let places =
+        [sent["queueId"].as_str().unwrap(), "/status", "/lastSeenAt", "/changed", "/sequence", "all of it"];
     assert_mentions(&checks(user), &places);
     assert!(!user.state().join("damaged").exists());
 
