@@ -67,7 +67,7 @@ impl Handle<Look> for Desk {
             }
             Ok(found)
         };
-        let said = self.engine.store.read(search).await?;
+        let said = self.engine.store.scan(search).await?;
 
         let cut_short = named.len() > LIMIT || said.len() > LIMIT;
         let mut threads: Vec<Sighting> = Vec::new();

@@ -102,7 +102,7 @@ impl Handle<Timeline> for Desk {
                 });
                 Ok(found)
             };
-            lanes.extend(self.engine.store.read(read).await?);
+            lanes.extend(self.engine.store.scan(read).await?);
         }
         Ok(lanes)
     }

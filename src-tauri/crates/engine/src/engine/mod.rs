@@ -145,7 +145,9 @@ impl Engine {
         self.stop.cancel();
         self.tasks.close();
         let _ = tokio::time::timeout(Duration::from_secs(5), self.tasks.wait()).await;
-        let _ = self.commit().await;
+        if let Err(error) = self.commit().await {
+            tracing::error!("stopping with unsaved changes to messages and watchers: {error}");
+        }
         for machine in self.machines() {
             let _ = machine.save().await;
         }

@@ -115,7 +115,7 @@ impl Subject {
 
 pub async fn cards(engine: &Engine, subjects: &[Subject], turns: u64, room: usize) -> Result<Vec<Card>> {
     let subjects = subjects.to_vec();
-    engine.store.read(move |db| subjects.iter().map(|subject| subject.card(db, turns, room)).collect()).await
+    engine.store.scan(move |db| subjects.iter().map(|subject| subject.card(db, turns, room)).collect()).await
 }
 
 /// Takes out the middle, after the first `head` bytes.

@@ -136,7 +136,7 @@ pub async fn refresh(
         }
         Ok(found)
     };
-    let found = engine.store.read(read).await?;
+    let found = engine.store.scan(read).await?;
     let mut mirror = machine.mirror();
     for (id, key, have, footprint) in found {
         let entry = mirror.threads.get_mut(&id).filter(|entry| entry.key == key);

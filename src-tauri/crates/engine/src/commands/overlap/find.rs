@@ -68,7 +68,7 @@ impl Call {
         let rank = move |db: &rusqlite::Connection| {
             Ok(rank::rank(db, &query, &subjects)?.into_iter().zip(subjects).collect())
         };
-        let mut ranked: Vec<(Rank, Subject)> = self.engine.store.read(rank).await?;
+        let mut ranked: Vec<(Rank, Subject)> = self.engine.store.scan(rank).await?;
         ranked.sort_by(|a, b| {
             b.0.score.total_cmp(&a.0.score).then(b.1.row.updated_at.cmp(&a.1.row.updated_at))
         });
