@@ -42,7 +42,9 @@ impl Call {
         let found = self.thread(fleet, typed, env).await?;
         found.reached.live()?;
         found.confirm().await?;
-        Ok(found)
+        let reference = found.address().reference();
+        let loss = found.machine.mirror().threads.get(&found.id).and_then(|entry| entry.loss(&reference));
+        loss.map_or(Ok(found), Err)
     }
 
     /// Sends one order about `thread`, which is the found one or its subagent, until T3 answers.

@@ -154,6 +154,11 @@ impl Address {
                 }
             }
         };
+        if let Some(error) =
+            self.environment_id.as_ref().and_then(|id| engine.credentials.undecoded_access(id))
+        {
+            return Location::Down(error);
+        }
         // It may have a new name and a new address, and not have answered there yet.
         if links.kept.iter().any(|(_, link)| matches!(link.health(), Health::Connecting(_))) {
             return Location::Connecting;

@@ -51,6 +51,9 @@ impl Sight {
             // It may be among the archived threads, which come after the others.
             return if mirror.archive.have == mirror.archive.wanted { Self::Deleted } else { Self::Unknown };
         };
+        if entry.lost_at.is_some() {
+            return Self::Deleted;
+        }
         let awaited = entry.row.outcome_in_doubt && entry.is_behind() && entry.fetch.failure.is_none();
         if entry.missing || entry.has_unread_question() || (awaited && entry.state.status != Status::Running)
         {

@@ -130,6 +130,9 @@ pub fn not_sent() -> Error {
 /// Why a thread cannot take this message at all, or not now. `Ok` gives its row.
 pub fn admission(mirror: &Mirror, connection: &Connection, parcel: &Parcel) -> Result<Arc<Thread>> {
     let reference = parcel.to.reference();
+    if let Some(loss) = mirror.threads.get(&parcel.to.thread).and_then(|entry| entry.loss(&reference)) {
+        return Err(loss);
+    }
     let entry = mirror
         .threads
         .get(&parcel.to.thread)
