@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use t3threads_api::{Error, Result, model::Attachment};
+use serde_json::Value;
+use t3threads_api::{Error, Result};
 use t3threads_t3::{Checkpoint, Notes};
 
 use crate::{
@@ -22,7 +23,7 @@ const MIRRORS: [Column; 2] =
 const HISTORIES: [Column; 3] = [
     Column::of::<Notes>("histories", "json", "thread"),
     Column::of::<Checkpoint>("checkpoints", "json", "thread"),
-    Column::of::<Vec<Attachment>>("messages", "attachments", "id"),
+    Column::of::<Vec<Value>>("messages", "attachments", "id"),
 ];
 
 /// Names each by its place. No value is shown, since it may be a credential or thread text.

@@ -171,6 +171,9 @@ impl Entry {
 
     /// Why it failed, or why it needs a look in T3.
     pub fn problem(&self) -> Option<String> {
+        if self.lost_at.is_some() {
+            return Some("This thread is no longer in T3. Only this copy is left.".into());
+        }
         status::problem(&self.row, &self.memory, self.state.status)
     }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use t3threads_api::{Error, Result, commands::MessageStatus};
 
 use super::mirror::Facts;
-use crate::Engine;
+use crate::{Engine, store::damaged};
 
 /// Erases the machines that a sign-in or a pairing no longer leads to. Their list is stored, so a
 /// crash only puts this off.
@@ -56,6 +56,9 @@ pub async fn machine(engine: &Arc<Engine>, id: &str, reason: &Error) -> Result<(
         held
     });
     if held {
+        // They may hold threads of this machine that the repair could not read.
+        let database = engine.state.database();
+        damaged::remove_all(&database).map_err(|error| Error::state(&database, error))?;
         machine.save().await?;
         engine.store.scrub();
         tracing::info!(machine = id, "erased: {reason}");

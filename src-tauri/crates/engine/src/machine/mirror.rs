@@ -158,7 +158,8 @@ impl Mirror {
                 || self.facts.last_seen_at.is_some_and(|seen| Time::now().since(seen) < RESUMABLE_GAP));
         self.facts.resumable &= self.facts.epoch == epoch && same_run;
         if started_at.is_none() || !same_run {
-            self.facts.absence.get_or_insert(Absence { sequence: self.facts.sequence, intact_until: None });
+            let absence = self.facts.absence.get_or_insert(Absence::after(self.facts.sequence));
+            absence.t3_was_updated |= self.facts.epoch != epoch;
         }
         if self.facts.decoder_version != DECODER_VERSION {
             self.facts.decoder_version = DECODER_VERSION;
@@ -274,27 +275,32 @@ impl Mirror {
     fn guard_against_restore(&mut self, sequence: u64, snapshot: &[Thread]) {
         let went_back = sequence < self.facts.sequence;
         if went_back {
-            self.facts.absence.get_or_insert(Absence { sequence: self.facts.sequence, intact_until: None });
+            self.facts.absence.get_or_insert(Absence::after(self.facts.sequence));
         }
         let Some(absence) = &mut self.facts.absence else { return };
         absence.compare(&self.threads, snapshot);
+        // An update can number its events anew.
+        let went_back = went_back && !absence.t3_was_updated;
         for row in snapshot {
-            let has_more = |entry: &Entry| {
-                entry.copied.conversation.is_some() && restore::has_lost_messages(&entry.row, row, went_back)
-            };
-            if self.threads.get(&row.id).is_some_and(has_more) {
-                self.keep_under_another_id(&row.id);
-                self.put(row.clone(), true);
-            }
+            self.keep_lost_messages(row, went_back);
         }
     }
 
-    fn keep_under_another_id(&mut self, id: &str) {
-        let Some(mut entry) = self.threads.remove(id) else { return };
-        let new_id = format!("{BEFORE_RESTORE}{}-{id}", entry.key);
+    /// If T3 has lost a thread's newest messages, moves our copy to another id and begins a new one.
+    pub fn keep_lost_messages(&mut self, row: &Thread, sequence_went_back: bool) {
+        let has_more = |entry: &Entry| {
+            entry.copied.conversation.is_some()
+                && restore::has_lost_messages(&entry.row, row, sequence_went_back)
+        };
+        if self.facts.absence.is_none() || !self.threads.get(&row.id).is_some_and(has_more) {
+            return;
+        }
+        let Some(mut entry) = self.threads.remove(&row.id) else { return };
+        let new_id = format!("{BEFORE_RESTORE}{}-{}", entry.key, row.id);
         Arc::make_mut(&mut entry.row).id = new_id.clone();
         self.threads.insert(new_id.clone(), entry);
         self.mark_lost(&new_id);
+        self.put(row.clone(), true);
     }
 
     /// Keeps a thread that T3 no longer has, and that nobody is known to have deleted.

@@ -51,7 +51,9 @@ async fn sort_out(machine: &Machine, connection: &Connection) -> Result<()> {
         for row in archived {
             // The stream knows best about a thread that it still lists.
             if mirror.threads.get(&row.id).is_none_or(|entry| !entry.is_present(false)) {
-                mirror.put(Thread { archived_at: row.archived_at.or(Some(row.updated_at)), ..row }, true);
+                let row = Thread { archived_at: row.archived_at.or(Some(row.updated_at)), ..row };
+                mirror.keep_lost_messages(&row, false);
+                mirror.put(row, true);
             }
         }
         mirror.reassess(connection.server.now());

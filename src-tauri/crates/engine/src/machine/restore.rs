@@ -20,10 +20,15 @@ pub struct Absence {
     /// The last sequence that we heard before it.
     pub sequence: u64,
     /// T3's present database has what we knew up to this time. Unset until there has been a snapshot.
-    pub intact_until: Option<Time>,
+    intact_until: Option<Time>,
+    pub t3_was_updated: bool,
 }
 
 impl Absence {
+    pub fn after(sequence: u64) -> Self {
+        Self { sequence, intact_until: None, t3_was_updated: false }
+    }
+
     /// Learns from a snapshot how far T3's database agrees with our copy.
     pub fn compare(&mut self, known: &HashMap<String, Entry>, snapshot: &[Thread]) {
         let last_agreement = |row: &Thread| {
@@ -63,7 +68,7 @@ fn only_a_thread_from_before_what_t3_still_has_is_taken_for_deleted() {
     };
     let known =
         |row: Thread| HashMap::from([(row.id.clone(), Entry { row: row.into(), ..Entry::default() })]);
-    let mut absence = Absence { sequence: 9, intact_until: None };
+    let mut absence = Absence::after(9);
     assert!(!absence.proves_deletion(&row("older", 1, 2)));
     // What T3 has done since does not count, in this snapshot or the next.
     let snapshot = [row("kept", 10, 50), row("made since", 60, 60)];

@@ -50,6 +50,7 @@ fn an_upgrade_to_protocol_2_keeps_the_work_and_doubles_nothing() {
     eventually("it is accepted", || scene.message(&sent)["status"] == "accepted");
     assert_eq!(t3.arrivals().iter().filter(|arrival| arrival.thread == other).count(), 1);
     comes_to_equal_t3(&scene);
+    assert_eq!(listed(user, true), [""; 0]);
     assert_eq!(user.run(&["list"])["results"][0]["serverVersion"], t3.version());
 }
 
@@ -105,7 +106,12 @@ fn what_a_restore_takes_from_t3_is_kept_and_marked_until_it_is_erased() {
         assert!(hit["noLongerInT3"] == true && found["complete"] == true, "{found}");
         assert_eq!(transcript(user, hit["ref"].as_str().unwrap()).unwrap()[3], "newer words");
         assert_mentions(&on_terminal(user, "search newer"), &["no longer in T3"]);
-        assert_mentions(&user.fail(&sending(&newer, "hello", &[]), "THREAD_INACTIVE"), &["no longer in T3"]);
+        for flags in [&[][..], &["--enqueue"]] {
+            assert_mentions(
+                &user.fail(&sending(&newer, "hello", flags), "THREAD_INACTIVE"),
+                &["no longer in T3"],
+            );
+        }
 
         user.fail(&["erase", &edited, "--yes"], "INVALID_ARGUMENT");
         user.fail(&["erase", &newer], "CONFIRMATION_REQUIRED");
