@@ -111,7 +111,8 @@ impl World {
             threads: self.threads,
             receipts: self.receipts,
         } = backup;
-        self.positions.retain(|_, position| *position < self.threads.len());
+        self.positions =
+            self.threads.iter().enumerate().map(|(position, thread)| (thread.id.clone(), position)).collect();
         self.timers.clear();
     }
 

@@ -85,11 +85,12 @@ impl Call {
         Ok((wait && !dry_run).then(|| self.deadline(timeout)))
     }
 
-    pub(super) fn is_archived(&self, address: &Address) -> bool {
-        let machine = address.environment_id.as_ref().and_then(|id| self.engine.loaded(id));
-        machine.is_some_and(|machine| {
-            machine.mirror().threads.get(&address.thread).is_some_and(|entry| entry.is_archived())
-        })
+    /// Why a thread takes no messages, if it is archived or no longer in T3.
+    pub(super) fn inactivity(&self, address: &Address) -> Option<Error> {
+        let machine = self.engine.loaded(address.environment_id.as_ref()?)?;
+        let mirror = machine.mirror();
+        let entry = mirror.threads.get(&address.thread).filter(|entry| entry.is_archived())?;
+        Some(entry.loss(&address.reference()).unwrap_or_else(|| courier::archived(address)))
     }
 
     /// Two senders may choose the same id.

@@ -67,8 +67,10 @@ impl Handle<Send> for Call {
                 )?;
                 return Ok(Dispatched { delivery: Some(delivery.name().into()), ..preview });
             }
-        } else if earlier.is_none() && self.is_archived(&parcel.to) {
-            return Err(courier::archived(&parcel.to));
+        } else if earlier.is_none()
+            && let Some(error) = self.inactivity(&parcel.to)
+        {
+            return Err(error);
         }
         self.post(parcel, request, wait).await
     }

@@ -18,7 +18,7 @@ use crate::{
     store,
     work::{
         address::{Address, Location},
-        conditions, courier, described,
+        conditions, described,
         watcher::{Target, Watcher},
     },
 };
@@ -72,13 +72,13 @@ impl Handle<Watch> for Call {
                 .map(conditions::fingerprint);
             targets.push(Target { address, baseline, obstacle: None });
         }
-        if let Some(archived) = targets
+        if let Some(error) = targets
             .iter()
             .map(|target| &target.address)
             .chain(&caller)
-            .find(|address| self.is_archived(address))
+            .find_map(|address| self.inactivity(address))
         {
-            return Err(courier::archived(archived));
+            return Err(error);
         }
         let created_at = Time::now();
         let watcher = Watcher {
