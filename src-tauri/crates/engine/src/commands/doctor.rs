@@ -13,7 +13,7 @@ use t3threads_api::{
 };
 use t3threads_t3::{Cli, Connection, Server, TESTED_WITH, clock};
 
-use super::Call;
+use super::{Call, unreadable::Unreadable};
 use crate::{
     fleet::{Fleet, Member, Reached},
     link::network,
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
+/// How many unreadable values one check names.
+const MOST_NAMED: usize = 10;
 
 #[derive(Default)]
 struct Checks(Vec<Check>);
@@ -63,6 +65,7 @@ impl Call {
         if let Some(error) = &*self.engine.work.import_failure.lock() {
             checks.add("import", Verdict::Failed, &error.message);
         }
+        self.check_storage(checks).await;
         let config = self.check_config(checks)?;
         let fleet = self.fleet().await?;
         self.check_access(&fleet, &config, checks).await;
@@ -103,6 +106,7 @@ impl Call {
             if let Some(machine) = &one.machine {
                 checks.add_outcome(format!("index {}", one.name), index(machine), Verdict::Warning);
                 check_understanding(&one.name, machine, checks);
+                check_lost_threads(&one.name, machine, checks);
             }
         }
 
@@ -133,6 +137,51 @@ impl Call {
             healthy: false,
             checks: Vec::new(),
         })
+    }
+
+    async fn check_storage(&self, checks: &mut Checks) {
+        let found = match Unreadable::find(&self.engine).await {
+            Ok(found) => found,
+            Err(error) => return checks.add("stored data", Verdict::Failed, error.message),
+        };
+        let kinds = [
+            (
+                "damaged database",
+                Verdict::Warning,
+                found.damaged_files,
+                "The database was repaired. What could not be read may still be in",
+            ),
+            (
+                "credentials",
+                Verdict::Failed,
+                found.credentials,
+                "Pair or sign in again where a machine is missing. These parts of credentials.json cannot be decoded:",
+            ),
+            (
+                "stored work",
+                Verdict::Failed,
+                found.work,
+                "These messages and watchers cannot be decoded, so they are not sent and do not fire:",
+            ),
+            (
+                "stored threads",
+                Verdict::Warning,
+                found.threads,
+                "These values in the copy cannot be decoded:",
+            ),
+        ];
+        for (name, verdict, places, problem) in kinds {
+            if places.is_empty() {
+                continue;
+            }
+            let mut named = places[..places.len().min(MOST_NAMED)].join(", ");
+            if places.len() > MOST_NAMED {
+                named += &format!(" and {} more", places.len() - MOST_NAMED);
+            }
+            let detail =
+                format!("{problem} {named}. That is kept until you run `t3threads erase --unreadable`.");
+            checks.add(name, verdict, detail);
+        }
     }
 
     fn check_config(&self, checks: &mut Checks) -> Result<Config> {
@@ -258,6 +307,17 @@ fn check_understanding(name: &str, machine: &Machine, checks: &mut Checks) {
     }
 }
 
+fn check_lost_threads(name: &str, machine: &Machine, checks: &mut Checks) {
+    let lost = machine.mirror().threads.values().filter(|entry| entry.lost_at.is_some()).count();
+    if lost > 0 {
+        let detail = format!(
+            "Threads that are no longer in T3, and kept here: {lost}. `t3threads list --archived --env {name}` \
+             marks them, and `t3threads erase --machine {name}` erases them."
+        );
+        checks.add(format!("kept {name}"), Verdict::Ok, detail);
+    }
+}
+
 async fn session(connection: &Connection) -> Result<String> {
     let grant = connection.server.check(&connection.credential()).await?;
     let grant = grant
@@ -271,7 +331,7 @@ async fn session(connection: &Connection) -> Result<String> {
 fn index(machine: &Machine) -> Result<String> {
     machine.save_failure().map_or(Ok(()), Err)?;
     let mirror = machine.mirror();
-    let entries = || mirror.threads.values();
+    let entries = || mirror.threads.values().filter(|entry| entry.lost_at.is_none());
     if let Some((entry, failure)) = entries().find_map(|entry| Some((entry, entry.fetch.failure.as_ref()?))) {
         return Err(Error::new(
             failure.0.code.clone(),
@@ -281,5 +341,5 @@ fn index(machine: &Machine) -> Result<String> {
     let held = entries().filter(|entry| entry.has_conversation()).count();
     let lost = entries().filter(|entry| !entry.is_behind() && !entry.has_conversation()).count();
     let lost = if lost > 0 { format!("; {lost} were archived before they could be") } else { String::new() };
-    Ok(format!("{held} of {} threads copied{lost}", mirror.threads.len()))
+    Ok(format!("{held} of {} threads copied{lost}", entries().count()))
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use t3threads_api::{Error, Result, commands::MessageStatus};
 
 use super::mirror::Facts;
-use crate::Engine;
+use crate::{Engine, store::damaged};
 
 /// Erases the machines that a sign-in or a pairing no longer leads to. Their list is stored, so a
 /// crash only puts this off.
@@ -47,6 +47,7 @@ pub async fn machine(engine: &Arc<Engine>, id: &str, reason: &Error) -> Result<(
     });
 
     let held = machine.update(|mirror| {
+        mirror.purge_unidentified(|_| true);
         let held = !mirror.threads.is_empty() || !mirror.facts.epoch.is_empty() || mirror.unsaved.facts;
         for thread in mirror.threads.keys().cloned().collect::<Vec<_>>() {
             mirror.purge(&thread);
@@ -55,6 +56,9 @@ pub async fn machine(engine: &Arc<Engine>, id: &str, reason: &Error) -> Result<(
         held
     });
     if held {
+        // They may hold threads of this machine that the repair could not read.
+        let database = engine.state.database();
+        damaged::remove_all(&database).map_err(|error| Error::state(&database, error))?;
         machine.save().await?;
         engine.store.scrub();
         tracing::info!(machine = id, "erased: {reason}");

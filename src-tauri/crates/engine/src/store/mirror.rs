@@ -1,11 +1,12 @@
 //! Stored machines and thread rows.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use serde::de::DeserializeOwned;
+use t3threads_api::Time;
 
-use super::{json_column, messages};
+use super::{damaged, json_column, messages};
 
 /// Which state of a thread its stored messages show.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +28,19 @@ pub fn save_place(db: &Connection, place: &str, machine: &str) -> Result<()> {
 pub fn machine<T: DeserializeOwned>(db: &Connection, id: &str) -> Result<Option<T>> {
     let found = db.query_row("SELECT json FROM machines WHERE id = ?", [id], |row| json_column(row, 0));
     Ok(found.optional()?.flatten())
+}
+
+pub struct StoredMachine {
+    pub id: String,
+    pub threads: usize,
+}
+
+pub fn machines(db: &Connection) -> Result<Vec<StoredMachine>> {
+    db.prepare_cached(
+        "SELECT id, (SELECT count(*) FROM threads WHERE machine = id) FROM machines ORDER BY id",
+    )?
+    .query_map([], |row| Ok(StoredMachine { id: row.get(0)?, threads: row.get::<_, u32>(1)? as usize }))?
+    .collect()
 }
 
 pub fn save_machine(db: &Connection, id: &str, json: &str) -> Result<()> {
@@ -54,7 +68,20 @@ pub fn save_thread(db: &Connection, key: i64, machine: &str, json: &str) -> Resu
         .map(drop)
 }
 
+/// Comes before the thread's rows go, so that a crash cannot leave its text in those files.
+fn purge_from_damaged_files(db: &Connection, key: i64) -> Result<()> {
+    let Some(database) = db.path().filter(|path| !path.is_empty()) else { return Ok(()) };
+    let mut query = db.prepare_cached("SELECT json ->> '$.row.createdAt' FROM threads WHERE key = ?")?;
+    let created_at = query.query_row([key], |row| row.get::<_, String>(0)).ok();
+    let created_at: Time = created_at.and_then(|text| text.parse().ok()).unwrap_or_default();
+    if let Err(error) = damaged::remove_since(Path::new(database), created_at) {
+        tracing::warn!("cannot remove a damaged database that may hold an erased thread: {error}");
+    }
+    Ok(())
+}
+
 pub fn purge_thread(db: &Connection, key: i64) -> Result<()> {
+    purge_from_damaged_files(db, key)?;
     super::work::forget_texts(db, key)?;
     super::answers::forget(db, key)?;
     super::sweep::order(db)?;

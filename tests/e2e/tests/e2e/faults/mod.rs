@@ -11,6 +11,7 @@ mod storage;
 mod storm;
 #[cfg(target_os = "linux")]
 mod time;
+mod undecodable;
 
 use std::env;
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use t3threads_api::{Code, Error, config::ConnectSettings};
 use t3threads_t3::{
     Session,
-    connect::{Linked, Listing},
+    connect::{ClerkSession, Linked, Listing},
 };
 
 use crate::credentials::Stored;
@@ -33,6 +33,8 @@ pub struct Record {
 #[serde(default, rename_all = "camelCase")]
 pub struct Gains {
     pub account: Option<String>,
+    /// Unset once it has expired.
+    pub clerk_session: Option<ClerkSession>,
     /// Unset until the relay has answered once.
     pub machines: Option<Vec<Linked>>,
     /// By environment id.
@@ -101,11 +103,20 @@ impl Stored {
         let Some(record) = self.account_mut(settings) else { return false };
         record.ended = account.is_none();
         record.client_token.take_if(|_| account.is_none());
-        if record.gains.account.as_deref() == account {
-            return false;
+        match (record.gains.account.as_deref(), account) {
+            (Some(known), Some(account)) if known == account => return false,
+            (None, None) if record.gains.listed.is_empty() => return false,
+            // The stored name may have been undecodable, which is no evidence of another account.
+            (None, Some(account)) => {
+                record.gains.account = Some(account.into());
+                record.gains.sessions.clear();
+                return true;
+            }
+            _ => {}
         }
         let fresh = Gains { account: account.map(str::to_owned), ..Gains::default() };
         let listed = std::mem::replace(&mut record.gains, fresh).listed;
+        self.undecoded.retain(|value| !value.path.starts_with("/accounts"));
         let message =
             "The T3 account that led to this machine has been signed out. Sign in to it in T3 Code.";
         self.revoked.extend(listed.into_iter().map(|id| (id, Error::new(Code::T3SignInRequired, message))));
