@@ -12,7 +12,7 @@ crate::cases! {
         queued_messages_wait_and_keep_their_order,
         a_watcher_wakes_its_caller_once,
     ],
-    alone: [a_queued_message_outlives_the_engine_and_t3],
+    alone: [a_queued_message_outlives_the_engine_and_t3, t3_tells_a_later_client_when_it_started],
 }
 
 fn a_message_to_an_idle_thread_is_heard_once_and_answered(scene: &Scene) -> Outcome {
@@ -86,5 +86,22 @@ fn a_queued_message_outlives_the_engine_and_t3(scene: &Scene) -> Outcome {
     let status =
         || scene.user.run(&["queued", "--id", text(&sent["queueId"])])["messages"][0]["status"].take();
     eventually("it counts as accepted", || status() == "accepted");
+    Ok(())
+}
+
+/// Nothing else shows that a T3 reached by URL has restarted, and so has dropped a message.
+fn t3_tells_a_later_client_when_it_started(scene: &Scene) -> Outcome {
+    let before = jiff::Timestamp::now();
+    scene.installation.restart_t3();
+    let after = jiff::Timestamp::now();
+    // A stream's first answer is no result.
+    let chunk =
+        scene.installation.client.call("subscribeServerLifecycle", serde_json::json!({})).unwrap_err();
+    let ready = chunk["values"].as_array().unwrap().iter().find(|event| event["type"] == "ready");
+    let started: jiff::Timestamp = text(&ready.expect("a ready event")["payload"]["at"]).parse().unwrap();
+    assert!(
+        (before.as_millisecond()..=after.as_millisecond()).contains(&started.as_millisecond()),
+        "{chunk}"
+    );
     Ok(())
 }

@@ -58,8 +58,9 @@ impl Call {
     /// Sends the events of the server's start again.
     pub(super) async fn lifecycle(&self) -> Result<Value, Cause> {
         let at = iso(self.shared.read(|world| world.started_at));
-        self.chunk(vec![json!({"version": 1, "sequence": 1, "type": "welcome", "payload": {}})]).await;
-        self.chunk(vec![json!({"version": 1, "sequence": 2, "type": "ready", "payload": {"at": at}})]).await;
+        let welcome = json!({"version": 1, "sequence": 1, "type": "welcome", "payload": {}});
+        let ready = json!({"version": 1, "sequence": 2, "type": "ready", "payload": {"at": at}});
+        self.chunk(vec![welcome, ready]).await;
         std::future::pending().await
     }
 
