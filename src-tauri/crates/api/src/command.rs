@@ -17,7 +17,8 @@ pub trait Command: DeserializeOwned + JsonSchema + Send {
     /// The argument that the CLI takes without a flag.
     const POSITIONAL: Option<&str> = None;
     const EFFECT: Effect = Effect::Reads;
-    /// Set if the whole command is the user's, unless the configuration allows agents too.
+    /// Set if the whole command is the user's, unless the configuration allows agents too. The engine
+    /// checks this before the handler runs.
     const POWER: Option<Power> = None;
     type Output: Serialize + JsonSchema;
 }

@@ -58,7 +58,7 @@ pub enum Code {
     ConnectIdentityMismatch,
 
     RequestFailed,
-    /// T3 answered with a failure. Scripts also know a missing thread by this code.
+    /// T3 answered with a failure.
     HttpError,
     InvalidResponse,
     Cancelled,
@@ -70,6 +70,7 @@ pub enum Code {
     ProjectNotFound,
     AmbiguousProject,
     ProjectNotEmpty,
+    ThreadNotFound,
     AmbiguousThread,
     ThreadInactive,
     ThreadBusy,
@@ -132,12 +133,31 @@ pub enum Code {
 
 crate::display_as_serialized!(Code);
 
+impl Code {
+    /// Whether the same request may succeed later, and will not be carried out twice if it is repeated.
+    fn is_retryable(&self) -> bool {
+        matches!(
+            self,
+            Self::ServerNotRunning
+                | Self::ServerUnreachable
+                | Self::RpcConnectFailed
+                | Self::NetworkOffline
+                | Self::RateLimited
+                | Self::ConnectUnreachable
+                | Self::ConnectOffline
+                | Self::ThreadBusy
+                | Self::HistoryIncomplete
+                | Self::ModelTimeout
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
     pub code: Code,
     /// The cause, then the next step.
     pub message: String,
-    /// Always false; scripts expect the field.
+    /// The request can safely be repeated as it is, and may then succeed.
     retryable: bool,
     #[serde(flatten)]
     pub details: Box<Map<String, Value>>,
@@ -145,7 +165,7 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), retryable: false, details: Box::default() }
+        Self { retryable: code.is_retryable(), code, message: message.into(), details: Box::default() }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -200,6 +220,16 @@ pub struct MachineError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_request_that_may_have_been_carried_out_is_not_retryable() {
+        assert!(Error::new(Code::RpcConnectFailed, "Nothing was sent.").retryable);
+        for code in
+            [Code::DispatchUnknown, Code::MessageNotRun, Code::EngineUnavailable, Code::InvalidArgument]
+        {
+            assert!(!Error::new(code, "").retryable);
+        }
+    }
 
     #[test]
     fn a_code_from_a_newer_engine_is_kept() {

@@ -37,23 +37,16 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Gives the feed and its opening events. If `patient`, it first waits for machines that are
+    /// Gives the feed and its opening events. It first waits for machines that are
     /// connecting, so that a cold engine opens like a warm one.
-    pub async fn open(
-        engine: &Arc<Engine>,
-        caller: &Caller,
-        input: Events,
-        patient: bool,
-    ) -> Result<(Self, Vec<Event>)> {
+    pub async fn open(engine: &Arc<Engine>, caller: &Caller, input: Events) -> Result<(Self, Vec<Event>)> {
         let env = input.env.map_or(ALL.into(), |env| env.to_string());
         let members: Vec<_> = Fleet::of(engine, caller).await?.select(&env)?.into_iter().cloned().collect();
-        if patient {
-            members.iter().for_each(|member| member.link.nudge(&caller.programs, false));
-            let settle = async |member: &Member| {
-                member.reach_in_passing(engine).await.sorted_out(engine, false).await.is_ok()
-            };
-            join_all(members.iter().map(settle)).await;
-        }
+        members.iter().for_each(|member| member.link.nudge(&caller.programs, false));
+        let settle = async |member: &Member| {
+            member.reach_in_passing(engine).await.sorted_out(engine, false).await.is_ok()
+        };
+        join_all(members.iter().map(settle)).await;
         let caller = caller.surroundings();
         let signal = engine.changes.subscribe();
         let mut feed =

@@ -138,5 +138,5 @@ pub fn not_found(fleet: &Fleet, name: &str, id: &str) -> Error {
     });
     let hint = elsewhere
         .unwrap_or_else(|| "It may have been deleted; `t3threads list --archived` shows the rest.".into());
-    Error::new(Code::HttpError, format!("There is no thread {id:?} on {name}. {hint}"))
+    Error::new(Code::ThreadNotFound, format!("There is no thread {id:?} on {name}. {hint}"))
 }

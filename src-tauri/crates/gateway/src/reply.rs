@@ -43,9 +43,7 @@ fn status(error: &Error) -> StatusCode {
         Unauthorized => StatusCode::UNAUTHORIZED,
         UserOnly => StatusCode::FORBIDDEN,
         CommandNotFound | EnvironmentNotFound | ProjectNotFound | RequestNotFound | MessageNotFound
-        | WatchNotFound | TerminalNotFound => StatusCode::NOT_FOUND,
-        // This code is for a missing thread, unless it carries the status of some other failure of T3's.
-        HttpError if error.details.get("status").is_none_or(|status| status == 404) => StatusCode::NOT_FOUND,
+        | WatchNotFound | ThreadNotFound | TerminalNotFound => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         ThreadInactive | ThreadBusy | ThreadIdle | ThreadNeedsAnswer | DeliveryStarted | MessageLoop
         | WatchCycle | WatchStranded | RpcRejected | TerminalExited | ProjectNotEmpty => StatusCode::CONFLICT,

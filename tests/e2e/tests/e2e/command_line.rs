@@ -147,7 +147,7 @@ fn thread_text_cannot_drive_a_terminal() {
         &on_terminal(&scene.user, "overview"),
         &["THREAD", &format!("local:{}\x1b", &thread[..8])],
     );
-    assert_mentions(&on_terminal(&scene.user, "read zzz"), &["Error (HTTP_ERROR):"]);
+    assert_mentions(&on_terminal(&scene.user, "read zzz"), &["Error (THREAD_NOT_FOUND):"]);
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn a_result_is_filtered_paged_and_printed_in_other_formats() {
     let rest = rest.strip_suffix(&format!("\n[truncated: showing tokens 9–{total} of {total}]\n")).unwrap();
     assert_eq!(format!("{first}{rest}\n"), show(&[]));
     assert_eq!(user.run(&["show", thread, "--full-output", "--token-limit", "9"])["meta"]["nextOffset"], 9);
-    user.fail(&["show", "zzz", "--filter-output", "title", "--token-limit", "1"], "HTTP_ERROR");
+    user.fail(&["show", "zzz", "--filter-output", "title", "--token-limit", "1"], "THREAD_NOT_FOUND");
 }
 
 #[test]

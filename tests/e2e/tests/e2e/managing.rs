@@ -73,7 +73,7 @@ fn a_deletion_must_be_confirmed_and_takes_what_was_sent_with_it() {
         &["Delete \"work\" for good?", "Nothing was deleted"],
     );
     scene.manage(&thread, &["delete", "--yes"]);
-    user.fail(&["show", &thread], "HTTP_ERROR");
+    user.fail(&["show", &thread], "THREAD_NOT_FOUND");
     t3threads_e2e::eventually("the text is gone", || !user.has_stored("confidential"));
     assert_eq!(scene.message(&sent)["status"], "accepted");
 }

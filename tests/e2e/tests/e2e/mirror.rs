@@ -79,7 +79,7 @@ fn archived_threads_are_kept_and_deleted_ones_leave_no_trace() {
 
         t3.delete(&doomed);
         eventually("the text is gone", || !user.has_stored("confidential"));
-        user.fail(&["read", &doomed], "HTTP_ERROR");
+        user.fail(&["read", &doomed], "THREAD_NOT_FOUND");
         user.run(&["service", "restart"]);
         assert_eq!(each(&user.run(&["search", "finished"]), "matches", "title"), [""; 0]);
         let found = user.run(&["search", "finished", "--archived"]);

@@ -223,8 +223,8 @@ fn threads_are_named_by_prefix_and_may_have_colons() {
             assert_eq!(user.run(&["read", typed])["ref"], format!("local:{id}"));
         }
         assert_mentions(&user.fail(&["read", "ab"], "AMBIGUOUS_THREAD"), &["abc1", "abc2"]);
-        user.fail(&["read", "local:zzz"], "HTTP_ERROR");
-        user.fail(&["read", "thread:other"], "HTTP_ERROR");
+        user.fail(&["read", "local:zzz"], "THREAD_NOT_FOUND");
+        user.fail(&["read", "thread:other"], "THREAD_NOT_FOUND");
         user.fail(&["read", "attic:abc"], "ENVIRONMENT_NOT_FOUND");
         user.fail(&["read", "local:abc", "--env", "attic"], "ENVIRONMENT_MISMATCH");
         for typed in ["all:abc", ":abc", "local:", "a b"] {

@@ -176,10 +176,10 @@ fn what_would_never_run_is_refused_before_it_is_sent() {
         user.fail(&sending(&archived, "x", &[]), "THREAD_INACTIVE");
         user.fail(&sending(&archived, "x", &["--enqueue"]), "THREAD_INACTIVE");
         user.fail(&sending("attic:t", "x", &["--enqueue"]), "ENVIRONMENT_NOT_FOUND");
-        user.fail(&sending("unknown", "x", &["--enqueue"]), "HTTP_ERROR");
+        user.fail(&sending("unknown", "x", &["--enqueue"]), "THREAD_NOT_FOUND");
         user.fail(&sending(&thread, " \n", &[]), "PROMPT_REQUIRED");
         user.fail(&sending(&thread, "--dry-run", &[]), "INVALID_ARGUMENT");
-        user.fail(&["send", &thread, "--caller", "nobody", "--prompt", "x"], "HTTP_ERROR");
+        user.fail(&["send", &thread, "--caller", "nobody", "--prompt", "x"], "THREAD_NOT_FOUND");
 
         // Two UTF-16 units each, and the header counts too.
         let room = 120_000 - EXTERNAL.len();

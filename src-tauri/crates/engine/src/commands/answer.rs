@@ -41,7 +41,6 @@ impl Handle<Approve> for Call {
     async fn handle(&self, input: Approve) -> Result<Dispatched> {
         self.refuse_repeat(input.dry_run)?;
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Approve).await?;
         let found = self.live_thread(&fleet, &input.thread, input.env.as_deref()).await?;
         let requests = self.open_requests(&found.reached, &found.machine, &found.id).await?;
         let has_plan = status::awaits_plan_approval(&*found.row()?);

@@ -9,7 +9,7 @@ use t3threads_api::{
     commands::{
         Access, AuthPair, AuthRemove, AuthStatus, AuthUnlock, ConnectStatus, PairedMachine, RemovedPairing,
     },
-    config::{self, BY_ID, Place, Power},
+    config::{self, BY_ID, Place},
     input::Text,
 };
 use t3threads_t3::{Cli, PairingLink, Server, Session};
@@ -35,7 +35,6 @@ const DIALOG_DEADLINE: Duration = Duration::from_secs(120);
 impl Handle<AuthPair> for Call {
     async fn handle(&self, input: AuthPair) -> Result<PairedMachine> {
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Machines).await?;
         let link = PairingLink::parse(&input.url)?;
         self.report("Pairing", 0, None);
         let server = Server::at(&link.origin).await?;
@@ -83,7 +82,6 @@ impl Handle<AuthStatus> for Call {
 impl Handle<AuthRemove> for Call {
     async fn handle(&self, input: AuthRemove) -> Result<RemovedPairing> {
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Machines).await?;
         let removed = self.engine.credentials.change(|stored| {
             let is_named = |pairing: &Pairing| {
                 pairing.name.eq_ignore_ascii_case(&input.name)
@@ -126,7 +124,6 @@ impl Handle<AuthRemove> for Call {
 impl Handle<AuthUnlock> for Call {
     async fn handle(&self, _: AuthUnlock) -> Result<ConnectStatus> {
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Machines).await?;
         let Some(account) = &fleet.account else { return Ok(connect::turned_off()) };
         self.unlock(account).await;
         self.connect_status(account).await

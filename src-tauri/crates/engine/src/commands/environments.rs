@@ -13,7 +13,7 @@ use t3threads_api::{
     caller::Kind,
     command::Handle,
     commands::{ConnectState, Environment, EnvironmentList, Environments, Exclude, Exclusions, Include},
-    config::{BY_ID, Config, Power},
+    config::{BY_ID, Config},
 };
 
 use super::Call;
@@ -51,7 +51,6 @@ impl Handle<Environments> for Call {
 impl Handle<Exclude> for Call {
     async fn handle(&self, input: Exclude) -> Result<Exclusions> {
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Machines).await?;
         if fleet.left_out.iter().any(|listed| listed.answers_to(&input.name)) {
             return Ok(exclusions(&fleet));
         }
@@ -69,7 +68,6 @@ impl Handle<Exclude> for Call {
 impl Handle<Include> for Call {
     async fn handle(&self, input: Include) -> Result<Exclusions> {
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Machines).await?;
         let Some(named) = fleet.left_out.iter().find(|listed| listed.answers_to(&input.name)) else {
             return fleet.named(&input.name).map(|_| exclusions(&fleet));
         };

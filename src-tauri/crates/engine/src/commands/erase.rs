@@ -5,7 +5,7 @@ use t3threads_api::{
     Code, Error, Result,
     command::Handle,
     commands::{Erase, Erased, RemovedMachine},
-    config::{BY_ID, Power},
+    config::BY_ID,
     text,
 };
 
@@ -23,7 +23,6 @@ use crate::{
 impl Handle<Erase> for Call {
     async fn handle(&self, input: Erase) -> Result<Erased> {
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Delete).await?;
         match (&input.thread, &input.machine, input.unreadable) {
             (Some(thread), None, false) => self.erase_thread(&fleet, thread, input.yes).await,
             (None, Some(name), false) => {

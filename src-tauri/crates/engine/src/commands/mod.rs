@@ -37,12 +37,15 @@ mod worktree_base;
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    Map, Value,
+    value::{RawValue, to_raw_value},
+};
 use t3threads_api::{
     Code, Error, Result,
     caller::Caller,
     command::Handle,
-    commands::{EventBatch, Events},
+    commands::{self, EventBatch, Events},
     text,
     wire::{self, Progress},
 };
@@ -93,6 +96,14 @@ impl Call {
         )
     }
 
+    /// Runs the named command. A handler checks only the powers that depend on its arguments or on a thread.
+    pub async fn run(&self, name: &str, arguments: Map<String, Value>) -> Result<Box<RawValue>> {
+        if let Some(power) = commands::find(name).and_then(|definition| definition.power) {
+            self.authorise(&self.fleet().await?, power).await?;
+        }
+        commands::dispatch(self, name, arguments).await
+    }
+
     async fn emit(&self, item: serde_json::Value) {
         if let Ok(item) = to_raw_value(&item) {
             let _ = self.items.send(item).await;
@@ -123,7 +134,7 @@ impl Call {
 }
 
 fn deleted(machine: &str, id: &str) -> Error {
-    Error::new(Code::HttpError, format!("The thread {id:?} on {machine} has just been deleted."))
+    Error::new(Code::ThreadNotFound, format!("The thread {id:?} on {machine} has just been deleted."))
 }
 
 /// A person's shell asks them about `what`, and then repeats the command with `arguments`, which
@@ -149,7 +160,7 @@ fn unconfirmed(error: Error) -> Error {
 
 impl Handle<Events> for Call {
     async fn handle(&self, input: Events) -> Result<EventBatch> {
-        let (feed, events) = Feed::open(&self.engine, &self.caller, input, true).await?;
+        let (feed, events) = Feed::open(&self.engine, &self.caller, input).await?;
         Ok(EventBatch { events, cursor: feed.cursor() })
     }
 }

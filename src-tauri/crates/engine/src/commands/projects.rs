@@ -7,7 +7,7 @@ use t3threads_api::{
     Code, Error, Result,
     command::Handle,
     commands::{CompactProject, ProjectAdd, ProjectChange, ProjectDelete, ProjectStatus},
-    config::{LOCAL, Power},
+    config::LOCAL,
     input::Text,
     text,
 };
@@ -113,7 +113,6 @@ impl Handle<ProjectAdd> for Call {
 impl Handle<ProjectDelete> for Call {
     async fn handle(&self, input: ProjectDelete) -> Result<ProjectChange> {
         let (fleet, env) = (self.fleet().await?, input.env.as_deref().unwrap_or(LOCAL));
-        self.authorise(&fleet, Power::Delete).await?;
         if let Some(machine) = self.reach_one(fleet.named(env)?).await.machine {
             // A failure is reported below, with its cause.
             let _ = machine.confirm().await;

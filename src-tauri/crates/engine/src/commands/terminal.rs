@@ -11,7 +11,6 @@ use t3threads_api::{
         Terminal, TerminalChange, TerminalCreate, TerminalDestroy, TerminalEnding, TerminalList,
         TerminalRead, TerminalReceipt, TerminalResize, TerminalState, TerminalWait, TerminalWrite, Terminals,
     },
-    config::Power,
     input::Text,
 };
 use t3threads_t3::{Connection, TerminalHandle};
@@ -31,7 +30,6 @@ struct Owner {
 impl Call {
     async fn owner(&self, thread: &str, env: Option<&str>) -> Result<Owner> {
         let fleet = self.fleet().await?;
-        self.authorise(&fleet, Power::Terminal).await?;
         let found = self.thread(&fleet, thread, env).await?;
         let live = found.reached.live()?;
         self.report("Signing in for terminals", 0, None);

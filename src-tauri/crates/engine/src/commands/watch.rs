@@ -184,7 +184,7 @@ impl Call {
         }
         let mut distinct: Vec<Found> = Vec::new();
         let find = async |typed: &Text| match self.thread(fleet, typed, env).await {
-            Err(error) if deleted_too && error.code == Code::HttpError => {
+            Err(error) if deleted_too && error.code == Code::ThreadNotFound => {
                 self.deleted_thread(fleet, typed, env).await.ok_or(error)
             }
             found => found,

@@ -63,7 +63,7 @@ impl Desk {
     pub async fn call(&self, name: &str, arguments: Map<String, Value>) -> Result<Box<RawValue>> {
         let run = async {
             match commands::find(name) {
-                Some(_) => commands::dispatch(&self.begin(), name, arguments).await,
+                Some(_) => self.begin().run(name, arguments).await,
                 None => queries::dispatch(self, name, arguments).await,
             }
         };

@@ -158,7 +158,7 @@ impl Running {
         let call = Arc::new(call);
         let handler = call.clone();
         let command = async move {
-            let outcome = panics::contain("a command", commands::dispatch(&*handler, &name, arguments)).await;
+            let outcome = panics::contain("a command", handler.run(&name, arguments)).await;
             let Engine { store, stop, .. } = &*handler.engine;
             // With no answer, the client asks the next engine, which has the repaired database.
             if outcome.as_ref().is_ok_and(Result::is_err)
@@ -204,7 +204,7 @@ async fn follow(
     let owner = engine.clone();
     let open = async move {
         let request = admit(&owner, body)?;
-        Feed::open(&owner, &request.caller, input::parse(request.arguments)?, true).await
+        Feed::open(&owner, &request.caller, input::parse(request.arguments)?).await
     };
     let lines = open.map(move |opened| match opened {
         Ok((feed, opening)) => {

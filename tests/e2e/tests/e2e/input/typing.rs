@@ -80,7 +80,7 @@ fn a_reference_or_a_cursor_means_what_it_says_or_is_refused() {
         match read(&typed, None) {
             Ok(_) => prop_assert!(THREAD.starts_with(plain.strip_prefix("local:").unwrap_or(&plain))),
             Err(error) => {
-                let expected = ["INVALID_ARGUMENT", "HTTP_ERROR", "ENVIRONMENT_NOT_FOUND"];
+                let expected = ["INVALID_ARGUMENT", "THREAD_NOT_FOUND", "ENVIRONMENT_NOT_FOUND"];
                 prop_assert!(expected.iter().any(|code| error["code"] == *code), "{error}");
             }
         }

@@ -88,7 +88,7 @@ fn both_doors_serve_the_commands_with_fitting_statuses() {
         door.refuses("/list?archived=maybe", &[], 400, "INVALID_ARGUMENT");
         door.refuses("/list", &["-d", "[]"], 400, "INVALID_ARGUMENT");
         door.refuses("/list", &["--data-binary", "@large"], 413, "INVALID_ARGUMENT");
-        door.refuses("/read/none", &[], 404, "HTTP_ERROR");
+        door.refuses("/read/none", &[], 404, "THREAD_NOT_FOUND");
         door.refuses("/list/extra", &[], 404, "COMMAND_NOT_FOUND");
     }
     assert!(scene.received(&thread).is_empty());

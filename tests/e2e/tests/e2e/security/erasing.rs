@@ -45,7 +45,7 @@ fn no_file_keeps_any_part_of_a_deleted_thread() {
         }
         t3.delete(&thread);
         // A crash must only put it off.
-        eventually("it is unknown", || crate::code(user, &["show", &thread]) == "HTTP_ERROR");
+        eventually("it is unknown", || crate::code(user, &["show", &thread]) == "THREAD_NOT_FOUND");
         user.kill_engine();
         assert_eq!(user.run(&["search", "finished kept"])["results"][0]["matches"][0]["threadId"], kept);
         for pair in PAIRS {

@@ -94,7 +94,7 @@ impl Call {
             Err(error)
                 if matches!(
                     error.code,
-                    Code::HttpError | Code::EnvironmentNotFound | Code::AmbiguousThread
+                    Code::ThreadNotFound | Code::EnvironmentNotFound | Code::AmbiguousThread
                 ) =>
             {
                 Err(error)
