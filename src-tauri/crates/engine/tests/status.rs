@@ -93,10 +93,7 @@ fn fields_of_released_protocol_2_decide_as_in_t3() {
         (task(json!({"kind": "monitor"})), "completed/done"),
         (task(json!({"kind": "monitor", "awaited": true})), "waiting"),
         (json!({"status": "running", "pendingRuntimeRequest": {"kind": "auth_refresh"}}), "running"),
-        (
-            json!({"status": "running", "pendingRuntimeRequest": {"kind": "something_new"}}),
-            "running/approval",
-        ),
+        (json!({"status": "running", "pendingRuntimeRequest": {"kind": "something_new"}}), "running/unknown"),
         (json!({"status": "running", "pendingRuntimeRequest": question}), "running"),
         (json!({"pendingRuntimeRequest": question}), "completed/input"),
     ] {

@@ -46,6 +46,12 @@ fn crowd(showcase: &Showcase, user: &User) {
         };
         t3.send(&t3.add_thread_with(thread), cue);
     }
+    for (title, cue) in [("Book the review", "ACCESS"), ("Restyle the banner", "ASIDE HOLD")] {
+        t3.send(&t3.add_thread(&project, title), cue);
+    }
+    let newer = t3.add_thread(&project, "Try a newer T3");
+    t3.add_turn(&newer, "Begin.", "I have begun.");
+    t3.change_row(&newer, serde_json::json!({"status": "paused"}));
 }
 
 fn tour(options: &Options, theme: &str) {
@@ -117,6 +123,17 @@ fn tour(options: &Options, theme: &str) {
         showcase.machines[2].stop();
     }
 
+    if options.crowded {
+        for (title, shown, name) in [
+            ("Book the review", "calendar", "app-request"),
+            ("Restyle the banner", "Which colour", "aside"),
+            ("Try a newer T3", "does not know", "unknown"),
+        ] {
+            page.click(title);
+            page.shows(&[shown]);
+            shoot(name);
+        }
+    }
     page.click("Retry failed");
     page.offers("Approve");
     shoot("thread");

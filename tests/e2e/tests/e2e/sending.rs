@@ -270,7 +270,7 @@ fn a_sender_is_told_of_a_message_that_fails() {
         assert_eq!(scene.message(&sent)["status"], "failed");
 
         user.configure("attic", json!({"home": "~/attic"}));
-        queue("attic:t1", "--enqueue");
+        queue(&format!("attic:{sender}"), "--enqueue");
         user.configure("attic", Value::Null);
         assert_mentions(&scene.receives(&sender, 2), &["no longer in config.json"]);
     }
