@@ -5,6 +5,7 @@ mod balancing;
 mod command_line;
 mod connect;
 mod connection;
+mod copied_homes;
 mod events;
 mod faults;
 mod fleet;

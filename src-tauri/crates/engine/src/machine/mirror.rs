@@ -14,6 +14,7 @@ use t3threads_t3::{Project, ShellChange, ShellItem, Thread, Unrecognised};
 use super::{
     entry::{self, Entry},
     restore::{self, Absence, BEFORE_RESTORE},
+    identity::Identity,
 };
 use crate::{
     changes::Changes,
@@ -58,6 +59,7 @@ pub struct Facts {
     pub absence: Option<Absence>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undecoded: Vec<Undecoded>,
+    pub identity: Identity,
 }
 
 pub struct Mirror {

@@ -25,6 +25,10 @@ pub fn save_place(db: &Connection, place: &str, machine: &str) -> Result<()> {
     db.execute("INSERT OR REPLACE INTO places VALUES (?, ?)", [place, machine]).map(drop)
 }
 
+pub fn forget_place(db: &Connection, place: &str) -> Result<()> {
+    db.execute("DELETE FROM places WHERE place = ?", [place]).map(drop)
+}
+
 pub fn machine<T: DeserializeOwned>(db: &Connection, id: &str) -> Result<Option<T>> {
     let found = db.query_row("SELECT json FROM machines WHERE id = ?", [id], |row| json_column(row, 0));
     Ok(found.optional()?.flatten())
