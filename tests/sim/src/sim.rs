@@ -44,6 +44,33 @@ impl Sim {
         sim
     }
 
+    /// Starts a second server on a copy of this one's `userdata`, so with its id and its threads.
+    pub fn copy_to(&self, home: &Path) -> Sim {
+        home::write(&home.join("userdata/environment-id"), &self.environment_id());
+        let copy = Sim::start(self.protocol(), home);
+        copy.restore(self.back_up());
+        copy.restart();
+        copy
+    }
+
+    /// Makes it report another's home, as a cloned computer does.
+    pub fn report_home(&self, home: &Path) {
+        self.shared.write(|world| world.home = home.into());
+    }
+
+    /// Starts again as T3 does after its `environment-id` file was deleted.
+    pub fn restart_with_new_id(&self) {
+        self.stop();
+        std::fs::remove_file(self.home.join("userdata/environment-id")).expect("the home has an id");
+        self.shared.write(|world| world.environment_id = home::environment_id(&self.home));
+        self.restart_on_same_port();
+    }
+
+    /// A second address of the same server, as a tunnel gives.
+    pub fn second_origin(&self) -> String {
+        self.origin().replace("127.0.0.1", "localhost")
+    }
+
     pub fn protocol(&self) -> Protocol {
         self.shared.read(|world| world.protocol)
     }

@@ -88,6 +88,7 @@ pub fn config(world: &World) -> Value {
     ];
     let config = json!({
         "environment": descriptor(world), "auth": auth_policy(), "cwd": world.home.display().to_string(),
+        "keybindingsConfigPath": world.home.join("userdata/keybindings.json").display().to_string(),
         "keybindings": [], "issues": [], "providers": providers, "settings": settings(world),
         "shellResumeCompletionMarker": true, "threadResumeCompletionMarker": true,
     });

@@ -1,6 +1,7 @@
 //! The engine's parts.
 
 pub mod panics;
+mod places;
 #[cfg(test)]
 mod tests;
 mod users;

@@ -171,8 +171,13 @@ impl Engine {
             )
         });
         Roster::new(config, &pairings, &linked, |place| {
-            let on_disk =
-                if let Place::Home { path, .. } = place { t3threads_t3::environment_id(path) } else { None };
+            // A copy must not pass for its original, or leaving out the one would erase the other.
+            let on_disk = match place {
+                Place::Home { path, .. } => {
+                    t3threads_t3::environment_id(path).filter(|id| self.original_home(path, id).is_none())
+                }
+                _ => None,
+            };
             on_disk.or_else(|| self.places.lock().get(&place.address()).cloned())
         })
     }
@@ -212,6 +217,16 @@ impl Engine {
         let users = self.users.lock();
         let mut kept = users.callers.values().flat_map(|user| &user.roster.kept);
         kept.any(|listed| listed.environment_id.as_deref() == Some(id))
+    }
+
+    /// The first link that is expected to lead to this machine. The host's own come before other callers'.
+    pub(crate) fn first_link_to(&self, id: &str) -> Option<Arc<Link>> {
+        let users = self.users.lock();
+        let mut callers: Vec<_> = users.callers.iter().collect();
+        callers.sort_by_key(|(key, user)| (user.last_call.is_some(), *key));
+        let mut kept = callers.into_iter().flat_map(|(_, user)| &user.roster.kept);
+        let first = kept.find(|listed| listed.environment_id.as_deref() == Some(id))?;
+        users.links.get(&first.place).cloned()
     }
 
     pub(crate) fn all_links(&self) -> Vec<Arc<Link>> {

@@ -1,6 +1,7 @@
 //! A link: one way to reach a T3 server, tried without end. Several links may lead to one machine.
 
 pub mod connect;
+mod copies;
 pub mod network;
 pub mod pairing;
 mod sign_in;
@@ -8,7 +9,7 @@ mod terminals;
 
 use std::{
     fs,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, SystemTime},
 };
 
@@ -21,7 +22,7 @@ use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use self::network::Upset;
-use crate::{Engine, engine::panics, machine::Machine, store};
+use crate::{Engine, engine::panics, machine::Machine};
 
 /// How long commands wait for a connection attempt. A first sign-in runs T3's CLI several times.
 pub const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
@@ -52,6 +53,10 @@ pub struct Link {
 
 struct State {
     machine: Option<Arc<Machine>>,
+    /// This place is known to lead to the machine's own server, and not only to one with its id.
+    is_verified: bool,
+    /// The connection with which this link last drove the machine.
+    connection: Weak<Connection>,
     phase: Phase,
     programs: Programs,
     /// The token that T3 last refused.
@@ -81,10 +86,17 @@ pub enum Health {
 
 impl Link {
     pub fn start(engine: &Arc<Engine>, place: Place, programs: Programs) -> Arc<Self> {
-        let (machine, refused, announced, fresh_start) = Default::default();
-        let answer_due = answer_due(&place);
-        let state =
-            State { machine, phase: connecting(), programs, refused, announced, answer_due, fresh_start };
+        let state = State {
+            machine: None,
+            is_verified: false,
+            connection: Weak::new(),
+            phase: connecting(),
+            programs,
+            refused: None,
+            announced: None,
+            answer_due: answer_due(&place),
+            fresh_start: false,
+        };
         let link = Arc::new(Self {
             place,
             stop: engine.stop.child_token(),
@@ -115,7 +127,8 @@ impl Link {
 
     pub fn health(&self) -> Health {
         let state = self.state.lock();
-        match (state.machine.as_ref().and_then(|machine| machine.live()), &state.phase) {
+        let verified = state.machine.as_ref().filter(|_| state.is_verified);
+        match (verified.and_then(|machine| machine.live()), &state.phase) {
             (Some(connection), _) => Health::Live(connection),
             (None, Phase::Down(error, _)) => Health::Down(error.clone()),
             (None, Phase::Connecting(deadline)) => Health::Connecting(*deadline),
@@ -201,9 +214,13 @@ impl Link {
 
     async fn run(self: Arc<Self>, engine: Arc<Engine>) {
         let last_here = || engine.places.lock().get(&self.place.address()).cloned();
-        if let Some(id) = self.place.environment_id().map(str::to_owned).or_else(last_here) {
-            let known = engine.machine(&id).await.ok();
-            self.state.lock().machine = known;
+        if let Some(id) = self.place.environment_id().map(str::to_owned).or_else(last_here)
+            && let Ok(machine) = engine.machine(&id).await
+        {
+            let identity = machine.identity();
+            if !identity.is_copy(&self.place.address()) {
+                self.attach(&machine, identity.is_known(&self.place.address()));
+            }
         }
         let cap = if self.place.is_on_this_computer() { LOCAL_BACKOFF } else { REMOTE_BACKOFF };
         let schedule = ExponentialBuilder::new()
@@ -283,34 +300,19 @@ impl Link {
         self.state.lock().answer_due = None;
         let server = server?;
         let machine = engine.machine(&server.environment_id).await?;
-        let (previous, phase) = {
-            let mut state = self.state.lock();
-            (state.machine.replace(machine.clone()), state.phase.clone())
-        };
-        if self.place.environment_id().is_none() && previous.is_none_or(|previous| previous.id != machine.id)
-        {
-            let (address, id) = (self.place.address(), machine.id.clone());
-            engine.places.lock().insert(address.clone(), id.clone());
-            // It may turn out to be a machine that is left out, which stops this link.
-            engine.review();
-            if let Err(error) =
-                engine.store.write(move |db| store::mirror::save_place(db, &address, &id)).await
-            {
-                tracing::warn!("{error}");
-            }
-        }
-        let Ok(_driving) = machine.driver.try_lock() else {
-            self.enter(engine, Phase::Attached);
-            drop(machine.driver.lock().await);
-            self.enter(engine, connecting());
-            return Ok(());
-        };
+        let phase = self.state.lock().phase.clone();
         // A server that is back is worth waiting for. One that refused us may well do so again.
         let was_away = [Code::ServerUnreachable, Code::ServerNotRunning, Code::NetworkOffline];
         if matches!(&phase, Phase::Down(error, _) if was_away.contains(&error.code)) {
             self.enter(engine, connecting());
         }
+        self.check_before_sign_in(engine, &machine).await?;
+        let Ok(_driving) = machine.driver.try_lock() else {
+            return self.stand_by(engine, &machine, server).await;
+        };
         let connection = Arc::new(sign_in::connect(engine, self, server, attempt.given.clone()).await?);
+        self.check_driver(engine, &machine, &connection).await?;
+        self.state.lock().connection = Arc::downgrade(&connection);
         let still_wanted = || {
             if clock.was_set() {
                 return Err(clock_set());

@@ -4,6 +4,7 @@ mod confirm;
 pub mod entry;
 pub mod erase;
 mod fill;
+pub mod identity;
 pub mod last_word;
 pub mod mirror;
 mod removals;
@@ -16,7 +17,7 @@ use t3threads_api::{Error, Result, Time};
 use t3threads_t3::{Connection, ShellItem};
 use tokio::sync::watch;
 
-use self::{entry::Entry, mirror::Mirror};
+use self::{entry::Entry, identity::Identity, mirror::Mirror};
 use crate::{
     changes::Changes,
     gates::Gates,
@@ -88,6 +89,22 @@ impl Machine {
         self.signal.send_replace(());
         self.changes.announce();
         outcome
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.mirror().facts.identity.clone()
+    }
+
+    /// Saves and announces nothing if the identity stays as it was, as it does at each retry of a copy.
+    pub fn change_identity(&self, change: impl FnOnce(&mut Identity)) {
+        let mut mirror = self.mirror();
+        let before = mirror.facts.identity.clone();
+        change(&mut mirror.facts.identity);
+        let has_changed = mirror.facts.identity != before;
+        drop(mirror);
+        if has_changed {
+            self.update(|mirror| mirror.unsaved.facts = true);
+        }
     }
 
     /// The synchronised connection. Its heartbeat may be late; see [`Self::live`].

@@ -95,8 +95,13 @@ impl Address {
             return Location::Connecting;
         }
         let known = self.environment_id.as_ref().and_then(|id| engine.loaded(id));
-        if let Some((machine, connection)) =
-            known.and_then(|machine| machine.live().map(|live| (machine, live)))
+        // Work that was meant for a copy of the machine must not go to the original, which has the same id.
+        let is_for_copy = known
+            .as_ref()
+            .zip(self.place.as_ref())
+            .is_some_and(|(machine, place)| machine.mirror().facts.identity.is_copy(place));
+        if let Some(machine) = known.filter(|_| !is_for_copy)
+            && let Some(connection) = machine.live()
         {
             return Location::Live(machine, connection);
         }
@@ -108,12 +113,16 @@ impl Address {
         let find = |fits: &dyn Fn(&Listed, &Link) -> bool| {
             links.kept.iter().find(|(listed, link)| fits(listed, link))
         };
-        let is_ours = |id: Option<String>| id.is_some() && id == self.environment_id;
+        let is_ours = |id: Option<String>| !is_for_copy && id.is_some() && id == self.environment_id;
         // A place that can only lead to another machine is not worth waiting for.
         let may_be_ours =
             |link: &Link| self.environment_id.is_none() || link.place.environment_id().is_none();
         let link = find(&|_, link| is_ours(link.environment_id()))
-            .or_else(|| find(&|_, link| may_be_ours(link) && Some(link.place.address()) == self.place))
+            .or_else(|| {
+                find(&|_, link| {
+                    (is_for_copy || may_be_ours(link)) && Some(link.place.address()) == self.place
+                })
+            })
             .or_else(|| find(&|listed, link| may_be_ours(link) && listed.answers_to(&self.name)));
         let found = link.map(|(_, link)| (link.health(), link.machine()));
         let error = match found {
