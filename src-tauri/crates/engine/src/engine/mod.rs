@@ -1,5 +1,6 @@
 //! The engine's parts.
 
+mod config_watch;
 pub mod panics;
 mod places;
 #[cfg(test)]
@@ -17,10 +18,12 @@ use t3threads_api::{Result, paths::StateDir, wire::EngineStatus};
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub(crate) use self::users::Links;
 use self::users::Users;
 use crate::{
     changes::Changes,
     credentials::Credentials,
+    gates::Gates,
     link::{connect::Keychain, network},
     machine::{Machine, erase},
     models::Models,
@@ -48,6 +51,10 @@ pub struct Engine {
     pub(crate) clock: network::Clock,
     /// By home or URL: the machine that last answered there.
     pub(crate) places: Mutex<HashMap<String, String>>,
+    /// Of the deliveries that wait for one machine, only the one that holds its gate follows changes.
+    pub(crate) outages: Gates,
+    /// Signalled when a configuration file may have changed, or a caller brings another.
+    config_changed: Arc<Notify>,
     machines: Mutex<HashMap<String, Arc<Machine>>>,
     loading: tokio::sync::Mutex<()>,
     users: Mutex<Users>,
@@ -86,6 +93,8 @@ impl Engine {
             offline,
             clock: network::Clock::default(),
             places,
+            outages: Gates::default(),
+            config_changed: Arc::default(),
             machines,
             loading,
             users,
@@ -94,6 +103,7 @@ impl Engine {
         work::start(&engine);
         engine.keep_running("resting", |engine| engine.store.clone().rest_after_work());
         engine.keep_running("watching the network", network::run);
+        engine.keep_running("watching the configuration", config_watch::run);
         engine.erase_revoked();
         Ok(engine)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use t3threads_api::{Code, Time, VERSION, commands::MessageStatus, wire::Host};
+use t3threads_api::{Code, Time, VERSION, caller::Caller, commands::MessageStatus, wire::Host};
 use tempfile::TempDir;
 use tokio::time::Instant;
 
@@ -72,6 +72,28 @@ async fn a_delivery_that_panics_fails_its_message_and_is_not_sent_again() {
     let failed = engine.work.parcel(first).unwrap();
     assert!(failed.may_run && failed.error.as_ref().unwrap().code == Code::InternalError);
     assert_eq!(engine.work.ledger.lock().due(), [second]);
+}
+
+#[tokio::test]
+async fn the_board_shows_a_mistake_in_the_configuration_and_its_correction_unasked() {
+    let (folder, engine) = engine().await;
+    let config = folder.path().join("settings/config.json");
+    let caller =
+        Caller { config: config.clone(), default_home: folder.path().join("t3"), ..Caller::default() };
+    let mut board = crate::desk::Desk::open(engine.clone(), &caller).board(false);
+    std::fs::create_dir(folder.path().join("settings")).unwrap();
+    // No host runs here, so only the watcher can cause the file to be read.
+    for (text, is_broken) in [("{", true), ("{}", false), ("[", true)] {
+        std::fs::write(&config, text).unwrap();
+        let shown = async {
+            while board.surroundings.problem.is_some() != is_broken {
+                board.wait().await;
+                board.look().await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(50), shown).await.expect(text);
+    }
+    engine.close().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -31,11 +31,46 @@ const VISITOR_STAY: Duration = Duration::from_secs(60 * 60);
 /// The callers that we keep links for, by the surroundings that decide their machines.
 #[derive(Default)]
 pub struct Users {
-    callers: HashMap<(PathBuf, Option<PathBuf>, PathBuf), User>,
+    callers: HashMap<UserKey, User>,
     links: HashMap<Place, Arc<Link>>,
     accounts: HashMap<Arc<ConnectSettings>, Arc<Account>>,
     /// The machines that are left out, and have been erased for it.
     erased: HashSet<String>,
+    /// The configuration files whose edits the system reports. Each review reads the others.
+    watched: HashSet<PathBuf>,
+}
+
+/// The parts of a caller that decide its machines.
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct UserKey {
+    config: PathBuf,
+    config_named: bool,
+    home: Option<PathBuf>,
+    default_home: PathBuf,
+}
+
+impl UserKey {
+    fn of(caller: &Caller) -> Self {
+        Self {
+            config: caller.config.clone(),
+            config_named: caller.config_named,
+            home: caller.home.clone(),
+            default_home: caller.default_home.clone(),
+        }
+    }
+}
+
+/// What a caller's files said when they were last read.
+#[derive(Clone)]
+struct Files {
+    /// The last one that could be read, since a broken configuration counts as unchanged.
+    config: Option<Arc<Config>>,
+    /// What is wrong with the configuration now.
+    problem: Option<Error>,
+    /// When the reading of the configuration began. Two readings can end in the other order.
+    read_at: Instant,
+    /// The environment ids in the configured homes.
+    home_ids: HashMap<Place, String>,
 }
 
 /// One caller's machines.
@@ -51,18 +86,26 @@ pub(crate) struct Links {
 
 struct User {
     caller: Caller,
-    /// The last one that could be read.
-    config: Config,
+    files: Files,
     roster: Roster,
     /// Unset for the host's own surroundings, which never leave.
     last_call: Option<Instant>,
 }
 
+impl User {
+    fn connect(&self) -> Option<&Arc<ConnectSettings>> {
+        self.files.config.as_ref()?.connect.as_ref()
+    }
+}
+
 impl Engine {
     /// Keeps the host's own machines connected for as long as the engine runs.
     pub fn adopt(self: &Arc<Self>, caller: &Caller) {
-        let config = Config::load(caller).inspect_err(|error| tracing::warn!("{error}")).ok();
-        for (_, place) in config.iter().flat_map(|config| &config.machines) {
+        let files = self.read_files(caller, true);
+        if let Some(problem) = &files.problem {
+            tracing::warn!("{problem}");
+        }
+        for (_, place) in files.config.iter().flat_map(|config| &config.machines) {
             // The host's variables are as old as its process, so they never replace a caller's.
             if let Place::Url { token_env, .. } = place
                 && let (Some(token), None) = (caller.tokens.get(token_env), self.credentials.token(place))
@@ -70,7 +113,8 @@ impl Engine {
                 self.credentials.keep_token(place, token, &caller.config);
             }
         }
-        self.attend(caller, config, |_| None);
+        self.keep_files(caller, files);
+        self.attend(caller, |_| None);
     }
 
     /// The host's own surroundings, once it has adopted them.
@@ -83,7 +127,7 @@ impl Engine {
     pub fn current_status(&self) -> EngineStatus {
         let users = self.users.lock();
         let host = users.callers.values().find(|user| user.last_call.is_none());
-        let account = host.map(|host| users.accounts.get(host.config.connect.as_ref()?).cloned());
+        let account = host.map(|host| users.accounts.get(host.connect()?).cloned());
         // An account's status takes this lock to look at the links.
         drop(users);
         let connection =
@@ -91,62 +135,130 @@ impl Engine {
         EngineStatus { connection, ..self.status.clone() }
     }
 
-    /// The caller's machines by name, as its configuration stands now.
+    /// The caller's machines by name. It reads the configuration, so that an edit applies to the command
+    /// that follows it even if the system has yet to report the edit.
     pub(crate) fn links(self: &Arc<Self>, caller: &Caller) -> Result<Links> {
-        Ok(self.attend(caller, Some(Config::load(caller)?), |last_call| last_call.map(|_| Instant::now())))
+        self.keep_files(caller, self.read_files(caller, true));
+        self.known_links(caller)
+            .unwrap_or_else(|| Err(Error::internal("a caller was forgotten as it called")))
     }
 
-    /// Applies edits to each user's configuration, and lets go of users who have left.
+    /// Like `links`, for what runs at every change or under a lock: it reads no file. Gives nothing for a
+    /// caller whose files have not been read.
+    pub(crate) fn known_links(self: &Arc<Self>, caller: &Caller) -> Option<Result<Links>> {
+        self.attend(caller, |last_call| last_call.map(|_| Instant::now()))
+    }
+
+    /// Applies changes to T3's homes and to our credentials, and lets go of users who have left.
     pub(crate) fn review(self: &Arc<Self>) {
-        let callers: Vec<_> = {
-            let mut users = self.users.lock();
-            users.callers.retain(|_, user| user.last_call.is_none_or(|at| at.elapsed() < VISITOR_STAY));
-            users.callers.values().map(|user| user.caller.clone()).collect()
-        };
+        self.users
+            .lock()
+            .callers
+            .retain(|_, user| user.last_call.is_none_or(|at| at.elapsed() < VISITOR_STAY));
         // Stored work counts as a call from whoever asked for it.
         for caller in self.work.surroundings() {
-            let _ = self.links(&caller);
+            if self.known_links(&caller).is_none() {
+                let _ = self.links(&caller);
+            }
         }
-        for caller in callers {
-            self.attend(&caller, Config::load(&caller).ok(), |last_call| last_call);
+        for caller in self.callers() {
+            let is_watched = self.users.lock().watched.contains(&caller.config);
+            self.update_user(&caller, !is_watched);
         }
         connect::tend_unused(self, |settings| self.account(settings).is_some());
     }
 
-    /// Starts and stops links to match a caller's machines. A broken configuration counts as unchanged.
+    pub(super) fn callers(&self) -> Vec<Caller> {
+        self.users.lock().callers.values().map(|user| user.caller.clone()).collect()
+    }
+
+    pub(super) fn set_watched(&self, files: HashSet<PathBuf>) {
+        self.users.lock().watched = files;
+    }
+
+    /// Brings a user's links up to date, without counting as a call.
+    pub(super) fn update_user(self: &Arc<Self>, caller: &Caller, reads_config: bool) {
+        self.keep_files(caller, self.read_files(caller, reads_config));
+        self.attend(caller, |last_call| last_call);
+    }
+
+    /// Holds no lock while it reads.
+    fn read_files(&self, caller: &Caller, reads_config: bool) -> Files {
+        let earlier = self.users.lock().callers.get(&UserKey::of(caller)).map(|user| user.files.clone());
+        let mut files = match earlier {
+            Some(earlier) if !reads_config => earlier,
+            _ => {
+                let read_at = Instant::now();
+                let (config, problem) = match Config::load(caller) {
+                    Ok(config) => (Some(Arc::new(config)), None),
+                    Err(error) => (earlier.and_then(|earlier| earlier.config), Some(error)),
+                };
+                Files { config, problem, read_at, home_ids: HashMap::new() }
+            }
+        };
+        let Some(config) = &files.config else { return files };
+        let home_id = |(_, place): &(String, Place)| {
+            let Place::Home { path, .. } = place else { return None };
+            let id = t3threads_t3::environment_id(path)?;
+            // A copy must not pass for its original, or leaving out the one would erase the other.
+            self.original_home(path, &id).is_none().then(|| (place.clone(), id))
+        };
+        files.home_ids = config.machines.iter().filter_map(home_id).collect();
+        if let Some(account) = config.connect.as_ref().and_then(|settings| self.account(settings)) {
+            account.notice_changes();
+        }
+        files
+    }
+
+    fn keep_files(&self, caller: &Caller, files: Files) {
+        let mut users = self.users.lock();
+        let user = users.callers.entry(UserKey::of(caller)).or_insert_with(|| {
+            self.config_changed.notify_one();
+            self.changes.announce();
+            User {
+                caller: caller.surroundings(),
+                files: files.clone(),
+                roster: Roster::default(),
+                last_call: Some(Instant::now()),
+            }
+        });
+        if files.read_at < user.files.read_at {
+            return;
+        }
+        // An editor can take the file away for a moment, and --home hides a machine named local.
+        if let Some(config) = &files.config
+            && files.problem.is_none()
+            && config.exists
+            && caller.home.is_none()
+        {
+            let places: Vec<_> = config.machines.iter().map(|(_, place)| place.clone()).collect();
+            self.credentials.keep_only(&caller.config, &places);
+        }
+        if files.problem != user.files.problem {
+            self.changes.announce();
+        }
+        user.files = files;
+    }
+
+    /// Starts and stops links to match a caller's machines. Gives nothing for an unknown caller.
     fn attend(
         self: &Arc<Self>,
         caller: &Caller,
-        config: Option<Config>,
         last_call: impl FnOnce(Option<Instant>) -> Option<Instant>,
-    ) -> Links {
+    ) -> Option<Result<Links>> {
         let mut guard = self.users.lock();
         let Users { callers, links, accounts, .. } = &mut *guard;
-        let user = callers
-            .entry((caller.config.clone(), caller.home.clone(), caller.default_home.clone()))
-            .or_insert_with(|| User {
-                caller: caller.surroundings(),
-                config: Config::default(),
-                roster: Roster::default(),
-                last_call: Some(Instant::now()),
-            });
+        let user = callers.get_mut(&UserKey::of(caller))?;
         user.last_call = last_call(user.last_call);
-        if let Some(config) = config {
-            // An editor can take the file away for a moment, and --home hides a machine named local.
-            if config.exists && caller.home.is_none() {
-                let places: Vec<_> = config.machines.iter().map(|(_, place)| place.clone()).collect();
-                self.credentials.keep_only(&caller.config, &places);
-            }
-            user.config = config;
-        }
-        let account = user.config.connect.as_ref().map(|settings| {
+        let problem = user.files.problem.clone();
+        let Some(config) = &user.files.config else { return problem.map(Err) };
+        let account = config.connect.as_ref().map(|settings| {
             accounts.entry(settings.clone()).or_insert_with(|| Account::start(self, settings.clone())).clone()
         });
-        account.iter().for_each(|account| account.notice_changes());
         // Asked first, so that a list which arrives in between cannot make a short roster pass for whole.
         let lacks_list = account.as_ref().is_some_and(|account| account.lacks_list(self));
         let gap = account.as_ref().and_then(|account| account.gap(self));
-        let roster = self.roster(&user.config);
+        let roster = self.roster(config, &user.files.home_ids);
         if roster != user.roster {
             user.roster = roster.clone();
             self.changes.announce();
@@ -159,10 +271,13 @@ impl Engine {
         };
         let kept = roster.kept.into_iter().map(start).collect();
         self.let_go(&mut guard);
-        Links { kept, left_out: roster.left_out, account, lacks_list, gap }
+        Some(match problem {
+            Some(problem) => Err(problem),
+            None => Ok(Links { kept, left_out: roster.left_out, account, lacks_list, gap }),
+        })
     }
 
-    fn roster(&self, config: &Config) -> Roster {
+    fn roster(&self, config: &Config, home_ids: &HashMap<Place, String>) -> Roster {
         let (pairings, linked) = self.credentials.read(|stored| {
             let record = config.connect.as_ref().and_then(|settings| stored.account(settings));
             (
@@ -171,25 +286,17 @@ impl Engine {
             )
         });
         Roster::new(config, &pairings, &linked, |place| {
-            // A copy must not pass for its original, or leaving out the one would erase the other.
-            let on_disk = match place {
-                Place::Home { path, .. } => {
-                    t3threads_t3::environment_id(path).filter(|id| self.original_home(path, id).is_none())
-                }
-                _ => None,
-            };
-            on_disk.or_else(|| self.places.lock().get(&place.address()).cloned())
+            home_ids.get(place).cloned().or_else(|| self.places.lock().get(&place.address()).cloned())
         })
     }
 
     /// Stops what nobody wants any more, and erases machines that all who know them have left out.
-    fn let_go(self: &Arc<Self>, Users { callers, links, accounts, erased }: &mut Users) {
+    fn let_go(self: &Arc<Self>, Users { callers, links, accounts, erased, .. }: &mut Users) {
         let kept = || callers.values().flat_map(|user| &user.roster.kept);
         for (_, link) in links.extract_if(|place, _| kept().all(|listed| listed.place != *place)) {
             link.stop.cancel();
         }
-        let is_named =
-            |settings: &_| callers.values().any(|user| user.config.connect.as_ref() == Some(settings));
+        let is_named = |settings: &_| callers.values().any(|user| user.connect() == Some(settings));
         for (_, account) in accounts.extract_if(|settings, _| !is_named(settings)) {
             account.stop.cancel();
         }

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 use self::roster::Listed;
 use crate::{
     Engine,
+    engine::Links,
     link::{self, CONNECT_DEADLINE, Health, Link, connect::Account},
     machine::Machine,
 };
@@ -57,10 +58,26 @@ pub struct Reached {
 
 impl Fleet {
     pub async fn of(engine: &Arc<Engine>, caller: &Caller) -> Result<Self> {
-        let mut links = engine.links(caller)?;
+        Self::with_links(engine, caller, || engine.links(caller)).await
+    }
+
+    /// Like `of`, for what asks at every change: it takes the configuration as it was last read.
+    pub async fn known(engine: &Arc<Engine>, caller: &Caller) -> Result<Self> {
+        Self::with_links(engine, caller, || {
+            engine.known_links(caller).unwrap_or_else(|| engine.links(caller))
+        })
+        .await
+    }
+
+    async fn with_links(
+        engine: &Arc<Engine>,
+        caller: &Caller,
+        get_links: impl Fn() -> Result<Links>,
+    ) -> Result<Self> {
+        let mut links = get_links()?;
         if let Some(account) = links.account.as_ref().filter(|_| links.lacks_list) {
             account.first_list(engine).await;
-            links = engine.links(caller)?;
+            links = get_links()?;
         }
         let member = async |(listed, link): (Listed, Arc<Link>)| {
             let token = if let Place::Url { token_env, .. } = &link.place {

@@ -91,6 +91,11 @@ impl Machine {
         outcome
     }
 
+    /// Signalled at each change of this machine's mirror, and when it stops being live.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.signal.subscribe()
+    }
+
     pub fn identity(&self) -> Identity {
         self.mirror().facts.identity.clone()
     }

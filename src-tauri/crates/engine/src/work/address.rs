@@ -89,7 +89,8 @@ impl Address {
         reader.filter(is_elsewhere).map_or_else(|| self.clone(), |reader| self.portable(reader))
     }
 
-    /// `surroundings` are those of the caller who asked for the work.
+    /// `surroundings` are those of the caller who asked for the work. It reads no file, so it may run under the
+    /// ledger's lock.
     pub fn locate(&self, engine: &Arc<Engine>, surroundings: &Caller) -> Location {
         if engine.clock.was_set() {
             return Location::Connecting;
@@ -105,10 +106,12 @@ impl Address {
         {
             return Location::Live(machine, connection);
         }
-        let links = match engine.links(surroundings) {
-            Ok(links) => links,
-            Err(error) if error.code == Code::ConfigNotFound => return self.lost(engine, error),
-            Err(error) => return Location::Down(error),
+        let links = match engine.known_links(surroundings) {
+            Some(Ok(links)) => links,
+            Some(Err(error)) if error.code == Code::ConfigNotFound => return self.lost(engine, error),
+            Some(Err(error)) => return Location::Down(error),
+            // The engine has just started, and is about to read this caller's configuration.
+            None => return Location::Connecting,
         };
         let find = |fits: &dyn Fn(&Listed, &Link) -> bool| {
             links.kept.iter().find(|(listed, link)| fits(listed, link))
