@@ -105,7 +105,7 @@ impl Feed {
             let woken = tokio::time::timeout(LONGEST_WAIT, self.signal.changed());
             let _ = self.engine.stop.run_until_cancelled(woken).await?;
             // While the configuration is broken, the machines stay as they were.
-            if let Ok(fleet) = Fleet::of(&self.engine, &self.caller).await {
+            if let Ok(fleet) = Fleet::known(&self.engine, &self.caller).await {
                 self.members = fleet.select(&self.env).unwrap_or_default().into_iter().cloned().collect();
             }
             let events = self.collect(false);

@@ -3,6 +3,7 @@
 mod answering;
 mod balancing;
 mod command_line;
+mod config_edits;
 mod connect;
 mod connection;
 mod copied_homes;

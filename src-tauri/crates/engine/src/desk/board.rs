@@ -18,7 +18,7 @@ use super::{
     marks::Marks,
 };
 use crate::{
-    fleet::Member,
+    fleet::{Fleet, Member},
     lookup,
     machine::{LONGEST_WAIT, Machine, entry::Entry},
     status,
@@ -89,7 +89,7 @@ impl Board {
         self.signal.mark_unchanged();
         let began = Instant::now();
         // While the configuration is broken, the machines stay as they were.
-        let mut surroundings = match self.desk.fleet().await {
+        let mut surroundings = match Fleet::known(&self.desk.engine, &self.desk.caller).await {
             Ok(fleet) => {
                 let around = around(&self.desk.engine, &fleet);
                 self.members = super::distinct(fleet);

@@ -17,14 +17,13 @@ use super::{
     new_id, notice,
     parcel::Parcel,
     sender::Sender,
+    wake::Wake,
 };
 use crate::{
     Engine,
     machine::{Machine, entry::Entry, mirror::Mirror},
 };
 
-/// A waiting parcel looks again this often, besides whenever anything changes.
-const RECHECK: Duration = Duration::from_secs(3);
 /// How long a turn that is just beginning or ending may refuse a steer, before the message is left
 /// to run after it.
 const STEER_PATIENCE: Duration = Duration::from_secs(5);
@@ -42,7 +41,7 @@ const WORKTREE: &str = "the thread's worktree to be made";
 /// What a courier does next.
 pub enum Next {
     Continue,
-    /// Until anything changes, for this reason.
+    /// Until something changes that concerns the message, for this reason.
     Wait(&'static str),
 }
 
@@ -62,7 +61,6 @@ pub struct Courier<'a> {
 }
 
 pub async fn carry(engine: &Arc<Engine>, position: i64) {
-    let mut signal = engine.changes.subscribe();
     let steer_until = Instant::now() + STEER_PATIENCE;
     let mut courier = Courier {
         engine,
@@ -75,8 +73,10 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
         pending_since: None,
     };
     while let Some(parcel) = engine.work.parcel(position).filter(|parcel| !parcel.is_finished()) {
-        signal.mark_unchanged();
-        let next = match parcel.to.locate(engine, &parcel.surroundings) {
+        tracing::debug!(position, "looking at a message");
+        let location = parcel.to.locate(engine, &parcel.surroundings);
+        let wake = Wake::new(engine, &location);
+        let next = match location {
             Location::Live(machine, connection) => courier.advance(&parcel, &machine, &connection).await,
             Location::Connecting => Ok(Next::Wait("its machine to connect")),
             Location::Down(error) if parcel.will_wake() || parcel.status != MessageStatus::Pending => {
@@ -93,7 +93,7 @@ pub async fn carry(engine: &Arc<Engine>, position: i64) {
             Ok(Next::Continue) => {}
             Ok(Next::Wait(reason)) => {
                 engine.work.waiting_for.lock().insert(position, reason.into());
-                let _ = tokio::time::timeout(RECHECK, signal.changed()).await;
+                wake.wait(engine, &parcel).await;
             }
             Err(error)
                 if !parcel.will_wake()

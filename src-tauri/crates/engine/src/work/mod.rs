@@ -18,6 +18,7 @@ pub mod rescue;
 mod saving;
 pub mod sender;
 mod waits;
+mod wake;
 pub mod watcher;
 mod watching;
 
@@ -91,7 +92,7 @@ impl Work {
         let mut distinct: Vec<Caller> = Vec::new();
         for caller in all {
             fn key(caller: &Caller) -> impl PartialEq {
-                (&caller.config, &caller.home, &caller.default_home)
+                (&caller.config, caller.config_named, &caller.home, &caller.default_home)
             }
             if distinct.iter().all(|known| key(known) != key(caller)) {
                 distinct.push(caller.clone());
