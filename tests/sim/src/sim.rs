@@ -214,6 +214,11 @@ impl Sim {
         });
     }
 
+    /// Moves a branch to another commit, in every project.
+    pub fn set_commit(&self, branch: &str, commit: &str) {
+        self.shared.write(|world| world.commits.insert(branch.into(), commit.into()));
+    }
+
     /// The sessions that are neither revoked nor expired, oldest first.
     pub fn sessions(&self) -> Vec<Session> {
         let sessions = self.shared.auth.sessions().into_iter();

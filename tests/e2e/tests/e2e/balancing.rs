@@ -99,6 +99,44 @@ fn the_best_machine_gets_the_thread_unless_the_start_must_stay() {
 }
 
 #[test]
+fn a_thread_moves_only_to_a_base_that_is_known_to_have_the_same_commits() {
+    let scene = Scene::balanced();
+    let (local, studio) = (&scene.t3, scene.twin("studio", Protocol::One, 64));
+    scene.warm();
+    let moves = |flags: &[&str]| assert_eq!(scene.plan(flags)["environment"], "studio", "{flags:?}");
+    let stays = |flags: &[&str], reason: &[&str]| {
+        let planned = scene.plan(flags);
+        assert_eq!(planned["environment"], "local", "{flags:?}");
+        assert_mentions(&planned["routing"]["candidates"][1].to_string(), reason);
+    };
+    moves(&[]);
+
+    local.set_commit("main", &"b".repeat(40));
+    stays(&[], &["base-differs", "aaaaaaa", "bbbbbbb"]);
+    // Where origin lacks the branch, T3 falls back on the machine's own.
+    stays(&["--from-origin"], &["base-differs"]);
+    local.set_refs(&["main", "origin/main", "unpushed"]);
+    moves(&["--from-origin"]);
+    stays(&["--from-origin", "--branch", "unpushed"], &["base-unknown"]);
+    stays(&["--from-origin", "--branch", "0123abc"], &["base-unknown"]);
+    studio.set_commit("main", &"b".repeat(40));
+    moves(&[]);
+
+    for t3 in [local, &studio] {
+        t3.faults(|faults| faults.guards_files = true);
+        stays(&[], &["base-unknown", "--from-origin"]);
+        moves(&["--from-origin"]);
+        t3.faults(|faults| faults.guards_files = false);
+    }
+
+    // A machine that cannot take the thread still decides its base.
+    scene.prefer(json!({"loadBalancingWeights": {local.environment_id(): 0}}));
+    moves(&[]);
+    local.set_commit("main", &"c".repeat(40));
+    assert_mentions(&scene.user.fail(&starting(&[]), "AUTO_BALANCE_UNAVAILABLE"), &["studio (base-differs)"]);
+}
+
+#[test]
 fn a_burst_of_ten_spreads_out() {
     let scene = Scene::balanced();
     let (attic, studio) = (scene.twin("attic", Protocol::One, 4), scene.twin("studio", Protocol::Two, 6));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::errors::{self, Cause};
 use super::{junk, merge};
 use crate::Protocol;
 use crate::clock::iso;
@@ -117,4 +118,22 @@ pub fn refs(world: &World, cwd: &str) -> Value {
         "refs": refs, "isRepo": project.is_some(), "nextCursor": null, "totalCount": refs.len(),
         "hasPrimaryRemote": project.is_some_and(|project| project.repository.is_some()),
     })
+}
+
+/// The only files that projects have are git's records of their branches. As in git, a branch that has
+/// moved has a file of its own, and keeps its outdated line in `packed-refs`.
+pub fn git_file(world: &World, path: &str) -> Result<Value, Cause> {
+    if world.faults.guards_files {
+        return Err(errors::missing_scope("filesystem:read"));
+    }
+    let contents = if path == ".git/packed-refs" {
+        Some(world.refs.iter().map(|name| format!("{} refs/heads/{name}\n", "a".repeat(40))).collect())
+    } else {
+        let commit = path.strip_prefix(".git/refs/heads/").and_then(|branch| world.commits.get(branch));
+        commit.map(|commit| format!("{commit}\n"))
+    };
+    let contents: String = contents.ok_or_else(|| {
+        Cause::Fail(json!({"_tag": "ProjectReadFileError", "message": format!("Cannot read {path}.")}))
+    })?;
+    Ok(json!({"relativePath": path, "contents": contents, "byteLength": contents.len(), "truncated": false}))
 }

@@ -1,15 +1,15 @@
 //! Auto balance: choosing the machine for a new thread.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use t3threads_api::{
     Code, Error, Result,
     commands::{Candidate, MachineState, Routing},
     config::{Config, LOCAL, Place},
     error::MachineError,
 };
-use t3threads_t3::{Launch, Project, Workspace, balance::Preferences};
+use t3threads_t3::{Base, BaseStart, Connection, Launch, Project, Workspace, balance::Preferences};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Call, start::Task};
@@ -197,7 +197,15 @@ impl Call {
     /// Asks all machines at once, and gives their samples in order.
     async fn sample_all(&self, entrants: &[Entrant], task: &Task) -> Vec<Sample> {
         let (began, burden) = (Instant::now(), &self.engine.work.burden);
-        let ask = async |(index, entrant): (usize, &Entrant)| (index, self.sample(entrant, task).await);
+        let source = &entrants[0];
+        let wanted = async {
+            let connection = self.reach(&source.member, false).await.live()?;
+            base_on(&connection, source, task).await.map(Arc::new)
+        }
+        .shared();
+        let ask = async |(index, entrant): (usize, &Entrant)| {
+            (index, self.sample(entrant, source, wanted.clone(), task).await)
+        };
         let mut asking: FuturesUnordered<_> = entrants.iter().enumerate().map(ask).collect();
         let mut samples: Vec<Option<Sample>> = entrants.iter().map(|_| None).collect();
         loop {
@@ -221,7 +229,15 @@ impl Call {
         entrants.iter().zip(samples).map(or_late).collect()
     }
 
-    async fn sample(&self, entrant: &Entrant, task: &Task) -> Sample {
+    /// `wanted` gives the base on `source`, the machine that was asked for.
+    async fn sample(
+        &self,
+        entrant: &Entrant,
+        source: &Entrant,
+        wanted: impl Future<Output = Result<Arc<Base>>> + Clone,
+        task: &Task,
+    ) -> Sample {
+        let is_source = entrant.id == source.id;
         let mut has_base = None;
         let bid = async {
             if entrant.weight == 0 {
@@ -229,15 +245,16 @@ impl Call {
             }
             let (reached, project) = (self.reach(&entrant.member, false).await, &entrant.project);
             let connection = reached.live()?;
-            let from_origin = matches!(task.workspace, Workspace::NewWorktree { from_origin: true, .. });
-            let base = connection.has_base(
-                &project.workspace_root,
-                task.branch.as_deref().unwrap_or_default(),
-                from_origin,
-            );
+            let base = async {
+                if is_source {
+                    wanted.clone().await
+                } else {
+                    base_on(&connection, entrant, task).await.map(Arc::new)
+                }
+            };
             let ((settings, providers), load, base) =
                 tokio::try_join!(connection.config(), connection.load(), base)?;
-            has_base = Some(base);
+            has_base = Some(base.may_exist());
             let launch = task.launch(project, Some(&settings), &providers)?;
             if let Err(error) = connection.server.can_launch(&launch) {
                 return excluded("worktree-unsupported", error.message);
@@ -249,12 +266,48 @@ impl Call {
                     format!("Its provider {instance} is missing, turned off, signed out or failing."),
                 );
             }
-            match load.map_or(Err("Its T3 is too old to report its load.".into()), |load| load.headroom()) {
-                Ok(headroom) => Ok(Bid { reached, launch, headroom }),
-                Err(reason) => excluded("resources-unavailable-or-busy", reason),
+            let headroom = match load
+                .map_or(Err("Its T3 is too old to report its load.".into()), |load| load.headroom())
+            {
+                Ok(headroom) => headroom,
+                Err(reason) => return excluded("resources-unavailable-or-busy", reason),
+            };
+            if !is_source {
+                let branch = task.branch.as_deref().unwrap_or_default();
+                compare_bases(wanted.await.ok().as_deref(), &base, branch, &source.member.name)?;
             }
+            Ok(Bid { reached, launch, headroom })
         };
         Sample { bid: bid.await, has_base }
+    }
+}
+
+async fn base_on(connection: &Connection, entrant: &Entrant, task: &Task) -> Result<Base> {
+    let from_origin = matches!(task.workspace, Workspace::NewWorktree { from_origin: true, .. });
+    connection.base(&entrant.project, task.branch.as_deref().unwrap_or_default(), from_origin).await
+}
+
+/// Excludes a machine unless its base is known to have every commit that `wanted` has on `source`.
+fn compare_bases(wanted: Option<&Base>, offered: &Base, branch: &str, source: &str) -> Result<(), Exclusion> {
+    match (wanted.map(|wanted| &wanted.start), &offered.start) {
+        (Some(BaseStart::Origin), _) if offered.fetches => Ok(()),
+        // Only other machines have the branch, so there are no commits to leave behind.
+        (Some(BaseStart::Unlisted), start) if *start != BaseStart::Unlisted => Ok(()),
+        (Some(BaseStart::Commit(wanted)), BaseStart::Commit(offered)) if wanted == offered => Ok(()),
+        (Some(BaseStart::Commit(wanted)), BaseStart::Commit(offered)) => excluded(
+            "base-differs",
+            format!(
+                "Its {branch} is at {offered:.7} and that of {source} at {wanted:.7}, so it may lack commits. \
+                 Push and pull the branch."
+            ),
+        ),
+        _ => excluded(
+            "base-unknown",
+            format!(
+                "T3 does not show whether its {branch} has the commits that {source} has. With --from-origin, \
+                 any machine can start from a pushed branch."
+            ),
+        ),
     }
 }
 
