@@ -5,6 +5,8 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, Default)]
 pub struct Faults {
+    /// Reading a project's files needs a scope of its own, as in later releases.
+    pub guards_files: bool,
     /// Connections stay open, but nothing passes until this is cleared.
     pub silent: bool,
     /// Added to each HTTP request and each RPC.

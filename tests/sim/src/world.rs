@@ -54,6 +54,8 @@ pub struct World {
     pub timers: Vec<Timer>,
     /// The branches that exist in every project. The first is checked out.
     pub refs: Vec<String>,
+    /// The branches that have moved on from the commit that all machines share, with their commits.
+    pub commits: HashMap<String, String>,
     /// Replaces keys of the default settings.
     pub settings: Map<String, Value>,
     /// The answer to `server.getHostResources`. Without one, the server is too old to know that method.
@@ -86,6 +88,7 @@ impl World {
             receipts: HashMap::new(),
             timers: Vec::new(),
             refs: vec!["main".into()],
+            commits: HashMap::new(),
             settings: Map::new(),
             load: None,
             started_at: 0,

@@ -42,7 +42,7 @@ pub use offer::*;
 pub use order::*;
 pub use pairing::PairingLink;
 pub use protocol::Protocol;
-pub use refs::{GitCheckout, Worktree};
+pub use refs::{Base, BaseStart, GitCheckout, Worktree};
 pub use settings::Settings;
 pub use terminal::{TerminalEvents, TerminalHandle};
 pub use unrecognised::{TESTED_WITH, Unrecognised};

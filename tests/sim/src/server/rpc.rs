@@ -59,6 +59,7 @@ fn method(protocol: Protocol, tag: &str) -> Option<Method> {
                 .clone()
                 .ok_or_else(|| Cause::Die("Unknown request tag: server.getHostResources".into()))
         },
+        (_, "projects.readFile") => |world, fields| config::git_file(world, &fields.name("relativePath")?),
         (_, "vcs.listRefs") => |world, fields| Ok(config::refs(world, &fields.name("cwd")?)),
         (_, "orchestration.getArchivedShellSnapshot") => |world, _| Ok(shell::archived(world)),
         (Two, "orchestration.getThreadFamily") => |world, it| Ok(shell::family(world, &it.name("threadId")?)),
