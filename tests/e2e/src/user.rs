@@ -174,12 +174,39 @@ impl User {
         Self::tree(&self.state()).into_iter().filter(holds).collect()
     }
 
+    /// Each panic in an engine's log, with the line after it, which has its message.
+    fn logged_panics(&self) -> String {
+        // Some tests give the engine another state directory, and a full log is moved to a second file.
+        let is_log = |path: &PathBuf| path.ends_with("engine.log") || path.ends_with("engine.log.1");
+        let mut panics = String::new();
+        for log in files_under(&self.home).into_iter().filter(is_log) {
+            let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
+            for (start, _) in text.match_indices("panicked at ") {
+                panics.extend(text[start..].split_inclusive('\n').take(2));
+            }
+        }
+        panics
+    }
+
     /// A path and all that lies under it.
     pub fn tree(top: &Path) -> Vec<PathBuf> {
         let inner =
             fs::read_dir(top).into_iter().flatten().flatten().flat_map(|entry| Self::tree(&entry.path()));
         [top.into()].into_iter().chain(inner).collect()
     }
+}
+
+/// Only plain files. Links are not followed, since tests make some that lead in a circle or out of the folder.
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        match entry.file_type() {
+            Ok(kind) if kind.is_dir() => files.extend(files_under(&entry.path())),
+            Ok(kind) if kind.is_file() => files.push(entry.path()),
+            _ => {}
+        }
+    }
+    files
 }
 
 /// With the terminal that the tests were started from, every command would be a person's.
@@ -194,5 +221,12 @@ fn leave_terminal(command: &mut Command) {
 impl Drop for User {
     fn drop(&mut self) {
         let _ = self.command(&["service", "stop"]).output();
+        // The engine survives its panics, so a test could otherwise pass through one.
+        let panics = self.logged_panics();
+        if std::thread::panicking() {
+            eprint!("{panics}");
+        } else {
+            assert!(panics.is_empty(), "the engine panicked:\n{panics}");
+        }
     }
 }

@@ -140,3 +140,10 @@ fn the_engine_keeps_none_of_its_starters_pipes() {
     t3threads_e2e::Lines::spawn(user.program("sh").args(["-c", &line])).until(|line| line == "closed");
     assert!(user.engine_pid().is_some());
 }
+
+#[test]
+#[should_panic(expected = "the engine panicked:\npanicked at src/lib.rs:1:1:\non purpose")]
+fn a_panic_in_the_engines_log_fails_its_test() {
+    let user = t3threads_e2e::User::default();
+    user.write(&user.state().join("engine.log"), "ERROR panicked at src/lib.rs:1:1:\non purpose\n");
+}
