@@ -69,7 +69,7 @@ fn a_change_reads_no_configuration_and_wakes_no_message_for_another_machine() {
     for thread in &busy_threads {
         busy.send(thread, "HOLD");
     }
-    // One reading of so large a file stands out among the bytes that the engine reads.
+    // Wherever the engine might read it, so large a file stands out from its reading of the database.
     user.write(&user.config(), fs::read_to_string(user.config()).unwrap() + &" ".repeat(PADDING));
     let log = user.path("debug.log");
     let mut engine = user.command(&["watch-run", "--log-level", "debug"]);
@@ -90,18 +90,22 @@ fn a_change_reads_no_configuration_and_wakes_no_message_for_another_machine() {
     };
     while !events.text().contains("synchronized") {}
     change("the first title");
-    let looks = || fs::read_to_string(&log).unwrap().matches("looking at a message").count();
+    let count = |line: &str| fs::read_to_string(&log).unwrap().matches(line).count();
+    let looks = || count("looking at a message");
+    let readings = || count("reading the configuration");
     let bytes_read = || {
         let counters = fs::read_to_string(format!("/proc/{}/io", engine.id())).unwrap();
         counters.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
     };
 
     let (looks_before, bytes_before) = (looks(), bytes_read());
-    assert!(looks_before >= 2 * MESSAGES);
+    let readings_before = readings();
+    assert!(looks_before >= 2 * MESSAGES && readings_before > 0);
     for number in 0..CHANGES {
         change(&format!("title {number}."));
     }
-    assert!(bytes_read() - bytes_before < PADDING, "{} bytes", bytes_read() - bytes_before);
+    assert_eq!(readings(), readings_before);
+    assert!(bytes_read() - bytes_before < PADDING * CHANGES / 4, "{} bytes", bytes_read() - bytes_before);
     // Messages for a busy thread also look again by the clock. Either kind woken by each change is twice this.
     assert!(looks() - looks_before < MESSAGES * CHANGES / 2, "{} looks", looks() - looks_before);
 

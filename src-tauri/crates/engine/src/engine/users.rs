@@ -188,6 +188,7 @@ impl Engine {
         let mut files = match earlier {
             Some(earlier) if !reads_config => earlier,
             _ => {
+                tracing::debug!("reading the configuration");
                 let read_at = Instant::now();
                 let (config, problem) = match Config::load(caller) {
                     Ok(config) => (Some(Arc::new(config)), None),
