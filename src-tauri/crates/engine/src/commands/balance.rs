@@ -266,17 +266,14 @@ impl Call {
                     format!("Its provider {instance} is missing, turned off, signed out or failing."),
                 );
             }
-            let headroom = match load
-                .map_or(Err("Its T3 is too old to report its load.".into()), |load| load.headroom())
-            {
-                Ok(headroom) => headroom,
-                Err(reason) => return excluded("resources-unavailable-or-busy", reason),
-            };
             if !is_source {
                 let branch = task.branch.as_deref().unwrap_or_default();
                 compare_bases(wanted.await.ok().as_deref(), &base, branch, &source.member.name)?;
             }
-            Ok(Bid { reached, launch, headroom })
+            match load.map_or(Err("Its T3 is too old to report its load.".into()), |load| load.headroom()) {
+                Ok(headroom) => Ok(Bid { reached, launch, headroom }),
+                Err(reason) => excluded("resources-unavailable-or-busy", reason),
+            }
         };
         Sample { bid: bid.await, has_base }
     }
