@@ -155,3 +155,19 @@ fn a_machine_that_has_moved_is_the_same_machine() {
     eventually("it is used", || code(user, &["list", "--env", "renamed"]).is_null());
     eventually("the message arrives", || new.arrivals().len() == 1);
 }
+
+#[test]
+fn pairing_a_copy_does_not_replace_the_pairing_of_its_live_original() {
+    let scene = Scene::new(Protocol::Two);
+    let user = &scene.user;
+    let studio = Sim::start(Protocol::Two, &user.path("studio"));
+    let copy = studio.copy_to(&user.path("copy"));
+    crate::furnish(&studio, "newer");
+    user.run(&["auth", "pair", "--url", &studio.pairing_link(), "--name", "studio"]);
+    user.fail(&["auth", "pair", "--url", &copy.pairing_link(), "--name", "copy"], REFUSED);
+    assert_eq!(scene.titles(&["list", "--env", "studio"]), ["newer"]);
+
+    let through_tunnel = studio.pairing_link().replace(&studio.origin(), &studio.second_origin());
+    user.run(&["auth", "pair", "--url", &through_tunnel, "--name", "studio"]);
+    assert_eq!(scene.titles(&["list", "--env", "studio"]), ["newer"]);
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use t3threads_api::{Code, Error, Result, config::Place};
-use t3threads_t3::{Connection, Server};
+use t3threads_t3::{Connection, Credential, Server};
 use tokio::time::Instant;
 
 use super::{ANSWER_DEADLINE, CONNECT_DEADLINE, Health, Link, Phase, connecting, sign_in};
@@ -103,16 +103,7 @@ impl Link {
             return Ok(true);
         }
         let ours = sign_in::connect(engine, self, server, sign_in::given(engine, &self.place)).await?;
-        let ready_at = ours.ready_at().await?;
-        // The other is asked second. If it still answers, a restart cannot explain a difference.
-        let theirs = tokio::select! {
-            theirs = driven.ready_at() => theirs?,
-            never = close_if_silent(driven) => match never {},
-        };
-        if ready_at.is_none() && theirs.is_none() {
-            return Ok(ours.installation().await == driven.installation().await);
-        }
-        Ok(ready_at == theirs)
+        is_same_process(&ours, driven).await
     }
 
     /// Of two live servers, the one whose address led to the machine first keeps it.
@@ -157,6 +148,36 @@ impl Link {
         engine.set_machine_at(&self.place, None).await;
         copy_error(&address, original)
     }
+}
+
+/// For a new pairing, which would replace that of the machine with the same id: fails if that machine is
+/// live, and another server than this one.
+pub async fn check_pairing(engine: &Engine, server: &Server, credential: &Credential) -> Result<()> {
+    let driven = engine.loaded(&server.environment_id).and_then(|machine| machine.live());
+    let Some(driven) = driven.filter(|driven| driven.server.origin() != server.origin()) else {
+        return Ok(());
+    };
+    let ours = Connection::open(server.clone(), credential.clone()).await?;
+    match is_same_process(&ours, &driven).await {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(copy_error(server.origin(), driven.server.origin())),
+        // The old address no longer leads anywhere, which is why a machine is paired again.
+        Err(_) if driven.is_closed() => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+async fn is_same_process(ours: &Connection, driven: &Connection) -> Result<bool> {
+    let ready_at = ours.ready_at().await?;
+    // The other is asked second. If it still answers, a restart cannot explain a difference.
+    let theirs = tokio::select! {
+        theirs = driven.ready_at() => theirs?,
+        never = close_if_silent(driven) => match never {},
+    };
+    if ready_at.is_none() && theirs.is_none() {
+        return Ok(ours.installation().await == driven.installation().await);
+    }
+    Ok(ready_at == theirs)
 }
 
 /// A socket can outlive its server, as when that computer lost power and has started again.

@@ -387,4 +387,5 @@ fn connecting() -> Phase {
     Phase::Connecting(Instant::now() + CONNECT_DEADLINE)
 }
 
+pub use copies::check_pairing;
 pub use sign_in::{new_token, offer_token};
