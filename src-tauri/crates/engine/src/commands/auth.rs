@@ -42,6 +42,7 @@ impl Handle<AuthPair> for Call {
         // The code works once, so everything that can be refused is settled first.
         let (name, for_home) = self.name_for(&fleet, &server, input.name)?;
         let session = server.pair(&link.code, input.terminal).await?;
+        link::check_pairing(&self.engine, &server, &session.credential).await?;
         let renews = server.renews_pairings() && session.credential.key.is_some();
         let Server { environment_id, label, .. } = server;
         let pairing = Pairing { name, label, environment_id, origin: link.origin, for_home, session, renews };
