@@ -54,7 +54,7 @@ fn an_edit_applies_to_the_very_next_command() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_change_reads_no_configuration_and_wakes_no_message_for_another_machine() {
-    const MESSAGES: usize = 20;
+    const MESSAGES: usize = 40;
     const CHANGES: usize = 50;
     const PADDING: usize = 900_000;
     let scene = Scene::new(Protocol::Two);

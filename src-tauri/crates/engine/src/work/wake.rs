@@ -57,6 +57,7 @@ async fn wait_for_machine(engine: &Arc<Engine>, parcel: &Arc<Parcel>, reason: Op
     let Ok(_first) = timeout(LONGEST_WAIT, engine.outages.pass(&outage)).await else { return };
     let mut changes = engine.changes.subscribe();
     while engine.work.parcel(parcel.position).is_some_and(|latest| Arc::ptr_eq(&latest, parcel)) {
+        tracing::debug!(position = parcel.position, "looking at a message's machine");
         match parcel.to.locate(engine, &parcel.surroundings) {
             Location::Connecting if reason.is_none() => {}
             Location::Down(error) if reason.as_ref() == Some(&error) => {}
