@@ -72,7 +72,7 @@ impl Connection {
             Protocol::One => {
                 // T3 cannot have restarted since a message that was sent on this very connection.
                 let started_at = match self.server.started_at {
-                    None if sent_at < Some(self.opened_at) => v1::delivery::ready_at(self).await?,
+                    None if sent_at < Some(self.opened_at) => self.ready_at().await?,
                     known => known,
                 };
                 v1::delivery::fate(&self.api, thread, message, &self.server, started_at).await

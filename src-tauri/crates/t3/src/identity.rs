@@ -5,7 +5,7 @@
 use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
 use serde_json::json;
-use t3threads_api::{Code, Error, Result};
+use t3threads_api::{Code, Error, Result, Time};
 use tokio::time::timeout;
 
 use crate::{
@@ -26,20 +26,21 @@ pub fn are_separate_homes(one: &Path, other: &Path) -> bool {
 impl Connection {
     /// When this server process became ready, to the millisecond. T3 records that once and tells it to
     /// every client, so it names the process. Gives nothing for a T3 that does not say.
-    pub async fn ready_at(&self) -> Result<Option<String>> {
+    pub async fn ready_at(&self) -> Result<Option<Time>> {
         let mut events = self.rpc.subscribe("subscribeServerLifecycle", json!({}));
         let ready = async {
             loop {
                 for event in events.next().await? {
                     let event = json::value(event.get());
                     if event["type"] == "ready" {
-                        return Ok::<_, Error>(event["payload"].text("at"));
+                        return Ok::<_, Error>(event["payload"].time("at"));
                     }
                 }
             }
         };
         match timeout(HANDSHAKE_TIMEOUT, ready).await {
-            Ok(Err(_)) if !self.is_closed() => Ok(None),
+            // This T3 does not know the method.
+            Ok(Err(error)) if error.code == Code::RpcError && !self.is_closed() => Ok(None),
             Ok(outcome) => outcome,
             Err(_) => {
                 let message = format!("T3 at {} has not finished starting.", self.server.origin());

@@ -1,6 +1,7 @@
 //! Which server a machine's mirror belongs to, when a copy of T3's data has given several its id. Pure.
 
 use serde::{Deserialize, Serialize};
+use t3threads_api::Time;
 
 /// Stored as JSON, so fields may be added but not changed.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +19,7 @@ pub struct Identity {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Process {
-    pub ready_at: Option<String>,
+    pub ready_at: Option<Time>,
     pub installation: Option<String>,
 }
 

@@ -13,8 +13,8 @@ use t3threads_t3::{Project, ShellChange, ShellItem, Thread, Unrecognised};
 
 use super::{
     entry::{self, Entry},
-    restore::{self, Absence, BEFORE_RESTORE},
     identity::Identity,
+    restore::{self, Absence, BEFORE_RESTORE},
 };
 use crate::{
     changes::Changes,

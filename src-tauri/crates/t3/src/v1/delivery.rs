@@ -34,23 +34,6 @@ pub fn has_message(detail: &Value, message: &str) -> bool {
     detail.list("messages").iter().any(|row| row["id"] == message)
 }
 
-/// When the server finished starting, by its own clock. It repeats that event to each new subscriber.
-pub async fn ready_at(connection: &Connection) -> Result<Option<Time>> {
-    let mut events = connection.rpc.subscribe("subscribeServerLifecycle", json!({}));
-    loop {
-        let chunk = match events.next().await {
-            Ok(chunk) => chunk,
-            // This T3 does not know the method.
-            Err(error) if error.code == Code::RpcError => return Ok(None),
-            Err(error) => return Err(error),
-        };
-        let mut events = chunk.iter().map(|event| json::value(event.get()));
-        if let Some(ready) = events.find(|event| event["type"] == "ready") {
-            return Ok(ready["payload"].time("at"));
-        }
-    }
-}
-
 /// `started_at` tells whether T3 has restarted since, which loses a turn that had not begun.
 pub async fn fate(
     api: &Api,
