@@ -3,8 +3,10 @@
 mod answering;
 mod balancing;
 mod command_line;
+mod config_edits;
 mod connect;
 mod connection;
+mod copied_homes;
 mod events;
 mod faults;
 mod fleet;

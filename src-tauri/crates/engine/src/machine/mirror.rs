@@ -13,6 +13,7 @@ use t3threads_t3::{Project, ShellChange, ShellItem, Thread, Unrecognised};
 
 use super::{
     entry::{self, Entry},
+    identity::Identity,
     restore::{self, Absence, BEFORE_RESTORE},
 };
 use crate::{
@@ -58,6 +59,7 @@ pub struct Facts {
     pub absence: Option<Absence>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undecoded: Vec<Undecoded>,
+    pub identity: Identity,
 }
 
 pub struct Mirror {
