@@ -57,7 +57,7 @@ impl Scene {
             home: user.path(".t3"),
             variables: user.variables(),
             providers: json!({
-                "codex": {"binaryPath": Agent::Codex.program()},
+                "codex": {"binaryPath": Agent::Codex.program(), "customModels": [Agent::Codex.model().1]},
                 "claudeAgent": {"binaryPath": Agent::Claude.program()},
             }),
         });
