@@ -42,18 +42,23 @@ impl Connection {
             // This T3 does not know the method.
             Ok(Err(error)) if error.code == Code::RpcError && !self.is_closed() => Ok(None),
             Ok(outcome) => outcome,
-            Err(_) => {
-                let message = format!("T3 at {} has not finished starting.", self.server.origin());
-                Err(Error::new(Code::ServerUnreachable, message))
-            }
+            Err(_) => Err(self.still_starting()),
         }
+    }
+
+    fn still_starting(&self) -> Error {
+        Error::new(
+            Code::ServerUnreachable,
+            format!("T3 at {} has not finished starting.", self.server.origin()),
+        )
     }
 
     /// The server's computer name and the path of a file in its home. Both outlast a restart, but a user
     /// can change them, and a cloned computer has the same. Gives nothing if T3 does not say.
-    pub async fn installation(&self) -> Option<String> {
-        let config = timeout(HANDSHAKE_TIMEOUT, self.call("server.getConfig", json!({}))).await.ok()?.ok()?;
+    pub async fn installation(&self) -> Result<Option<String>> {
+        let answer = timeout(HANDSHAKE_TIMEOUT, self.call("server.getConfig", json!({}))).await;
+        let config = answer.map_err(|_| self.still_starting())??;
         let label = self.server.label.as_deref().unwrap_or_default();
-        Some(format!("{label} {}", config.str("keybindingsConfigPath")?))
+        Ok(config.str("keybindingsConfigPath").map(|path| format!("{label} {path}")))
     }
 }

@@ -7,6 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 use t3threads_contract::{RealT3, Setup, git, pinned_t3};
+pub use t3threads_e2e::assert_mentions;
 use t3threads_e2e::{User, eventually};
 
 use crate::{
@@ -166,9 +167,4 @@ wire_api = "responses"
 
 pub fn reference(thread: &str) -> String {
     format!("local:{thread}")
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} are not all in: {text}");
 }

@@ -8,6 +8,7 @@ use std::{
 use serde_json::{Value, json};
 use t3_sim::{Protocol, script::Event};
 use t3threads_contract::{Client, git, new_id, write_script};
+pub use t3threads_e2e::assert_mentions;
 use t3threads_e2e::{User, eventually};
 
 use crate::installation::{Installation, Server};
@@ -44,11 +45,6 @@ fn wait_for_file(file: &Path) -> String {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} are not all in: {text}");
 }
 
 impl<'a> Scene<'a> {

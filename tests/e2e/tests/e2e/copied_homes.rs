@@ -171,3 +171,52 @@ fn pairing_a_copy_does_not_replace_the_pairing_of_its_live_original() {
     user.run(&["auth", "pair", "--url", &through_tunnel, "--name", "studio"]);
     assert_eq!(scene.titles(&["list", "--env", "studio"]), ["newer"]);
 }
+
+#[test]
+fn a_machine_that_has_moved_away_from_the_local_home_is_used_once_that_has_lost_its_id() {
+    let scene = Scene::new(Protocol::Two);
+    scene.thread("moving");
+    scene.user.run(&["overview"]);
+    let new = scene.copy();
+    scene.t3.stop();
+    scene.add_copy(&new, true);
+    comes_to_fail(&scene.user, LIST_COPY, REFUSED);
+    std::fs::remove_file(scene.t3.home().join("userdata/environment-id")).unwrap();
+    eventually("it is used", || code(&scene.user, LIST_COPY).is_null());
+}
+
+#[test]
+fn an_address_that_cannot_be_compared_neither_reaches_nor_erases_the_original() {
+    let scene = Scene::new(Protocol::Two);
+    let user = &scene.user;
+    let thread = scene.thread("shared");
+    user.run(&["overview"]);
+    let copy = scene.copy();
+    user.set("COPY_TOKEN", "mistyped");
+    user.configure("copy", json!({"url": copy.origin(), "tokenEnv": "COPY_TOKEN"}));
+    eventually("its token is refused", || user.run(&["doctor"]).to_string().contains("refused"));
+
+    scene.send(&format!("copy:{thread}"), "for the copy", &["--enqueue"]);
+    scene.send(&thread, "for the original", &["--enqueue"]);
+    assert_mentions(&scene.receives(&thread, 1), &["for the original"]);
+    user.run(&["exclude", "copy"]);
+    assert_eq!(scene.titles(&["list"]), ["shared"]);
+}
+
+#[test]
+fn a_paired_copy_takes_no_work_and_cannot_be_excluded_in_the_originals_name() {
+    let scene = Scene::new(Protocol::Two);
+    let user = &scene.user;
+    let studio = user.remote("studio", Protocol::Two);
+    let thread = crate::furnish(&studio, "shared");
+    user.run(&["overview"]);
+    let copy = studio.copy_to(&user.path("copy"));
+    studio.stop();
+    eventually("the original is offline", || user.run(&["overview"])["complete"] == false);
+    let _ = code(user, &["auth", "pair", "--url", &copy.pairing_link(), "--name", "copy"]);
+    comes_to_fail(user, LIST_COPY, REFUSED);
+
+    user.fail(&sending(&format!("copy:{thread}"), "for the copy", &["--enqueue"]), REFUSED);
+    user.fail(&["exclude", "copy"], REFUSED);
+    user.run(&["read", &format!("studio:{thread}")]);
+}

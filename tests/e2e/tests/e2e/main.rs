@@ -33,7 +33,7 @@ mod watching;
 
 use serde_json::Value;
 use t3_sim::{NewThread, Protocol, Sim};
-use t3threads_e2e::{User, eventually};
+use t3threads_e2e::{User, assert_mentions, eventually};
 
 /// A user whose local T3 has one project.
 struct Scene {
@@ -169,9 +169,4 @@ fn column(list: &Value, field: &str) -> Vec<String> {
 /// One field of every entry in every machine's list.
 fn each(result: &Value, list: &str, field: &str) -> Vec<String> {
     result["results"].as_array().unwrap().iter().flat_map(|machine| column(&machine[list], field)).collect()
-}
-
-#[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} are not all in: {text}");
 }

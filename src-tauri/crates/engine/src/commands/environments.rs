@@ -54,7 +54,16 @@ impl Handle<Exclude> for Call {
         if fleet.left_out.iter().any(|listed| listed.answers_to(&input.name)) {
             return Ok(exclusions(&fleet));
         }
-        let listed = &fleet.named(&input.name)?.listed;
+        let member = fleet.named(&input.name)?;
+        let listed = &member.listed;
+        if listed.environment_id.is_some() && member.link.may_be_copy() {
+            let message = format!(
+                "{} has the environment id of another machine, which would be left out and erased with it. \
+                 Remove its pairing, its link in T3 or its entry in config.json instead.",
+                listed.name
+            );
+            return Err(Error::new(Code::EnvironmentMismatch, message));
+        }
         // The id outlasts a rename, which would otherwise bring the machine back.
         let entry = listed.environment_id.as_ref().map_or(listed.name.clone(), |id| format!("{BY_ID}{id}"));
         self.edit_exclusions(|names| names.push(entry))?;

@@ -202,6 +202,14 @@ impl Call {
         let limit =
             if self.caller.kind == Kind::Mcp { self.deadline(None) } else { self.began + RECEIPT_LIMIT };
         let mut last_live = Instant::now();
+        if self
+            .engine
+            .work
+            .parcel(position)
+            .is_some_and(|parcel| parcel.left_unknown && !parcel.is_answered())
+        {
+            self.engine.edit(|ledger| ledger.change(position, |parcel| parcel.left_unknown = false));
+        }
         // A sender that leaves gives up too. When the engine stops instead, the sender asks the next one.
         let _leaving = scopeguard::guard((), |()| {
             if !self.engine.stop.is_cancelled() {
@@ -230,9 +238,7 @@ impl Call {
 
     /// What has not been sent is dropped; what may have been is seen through later.
     fn leave(&self, position: i64, not_sent: Error) {
-        let is_open =
-            |parcel: &Arc<Parcel>| !parcel.is_finished() && !parcel.is_answered() && !parcel.left_unknown;
-        if !self.engine.work.parcel(position).as_ref().is_some_and(is_open) {
+        if !self.engine.work.parcel(position).is_some_and(|parcel| parcel.has_sender_waiting()) {
             return;
         }
         self.engine.edit(|ledger| {

@@ -19,9 +19,8 @@ impl Link {
         engine: &Arc<Engine>,
         machine: &Arc<Machine>,
     ) -> Result<()> {
-        let identity = machine.identity();
         // The first server that is followed keeps the id, so that must not be left to a race.
-        if identity.addresses.is_empty()
+        if machine.identity().addresses.is_empty()
             && let Some(first) = engine.first_link_to(&machine.id).filter(|first| first.place != self.place)
         {
             let has_settled = || (!matches!(first.health(), Health::Connecting(_))).then_some(());
@@ -33,9 +32,8 @@ impl Link {
         {
             return Err(self.refuse(engine, machine, &original).await);
         }
-        let address = self.place.address();
-        if !identity.is_copy(&address) {
-            self.attach(machine, identity.is_known(&address));
+        self.attach(machine);
+        if !self.may_be_copy() {
             engine.set_machine_at(&self.place, Some(&machine.id)).await;
         }
         Ok(())
@@ -54,9 +52,14 @@ impl Link {
         let process = if is_described && ready_at.is_some() {
             identity.process.clone()
         } else {
-            Process { ready_at, installation: connection.installation().await }
+            match connection.installation().await {
+                // Only an address in doubt is judged by the answer.
+                Err(error) if self.may_be_copy() => return Err(error),
+                answer => Process { ready_at, installation: answer.unwrap_or_default() },
+            }
         };
-        let in_use: Vec<_> = engine.all_links().iter().map(|link| link.place.address()).collect();
+        let links = engine.all_links().into_iter().filter(|link| link.may_lead_to(&machine.id));
+        let in_use: Vec<_> = links.map(|link| link.place.address()).collect();
         if let Some(original) = identity.rival(&self.place.address(), &process, &in_use) {
             return Err(self.refuse(engine, machine, &original).await);
         }
@@ -110,7 +113,7 @@ impl Link {
     async fn choose_original(
         &self,
         engine: &Arc<Engine>,
-        machine: &Machine,
+        machine: &Arc<Machine>,
         driven: &Connection,
     ) -> Result<()> {
         let address = self.place.address();
@@ -128,23 +131,45 @@ impl Link {
         Ok(())
     }
 
-    pub(super) fn attach(&self, machine: &Arc<Machine>, is_verified: bool) {
+    /// Ties the link to the machine as far as its identity allows. Not even the stored threads show under
+    /// the name of a copy.
+    pub(super) fn attach(&self, machine: &Arc<Machine>) {
+        let (identity, address) = (machine.identity(), self.place.address());
         let mut state = self.state.lock();
-        state.machine = Some(machine.clone());
-        state.is_verified = is_verified;
+        state.machine = (!identity.is_copy(&address)).then(|| machine.clone());
+        state.is_verified = identity.is_known(&address);
+        state.may_be_copy =
+            identity.is_copy(&address) || (!state.is_verified && !identity.addresses.is_empty());
+    }
+
+    /// The id to store with work. There is none while this place may lead to a copy, since the work would
+    /// then go to the original.
+    pub fn id_for_work(&self) -> Option<String> {
+        self.environment_id().filter(|_| !self.may_be_copy())
+    }
+
+    pub fn may_be_copy(&self) -> bool {
+        self.state.lock().may_be_copy
+    }
+
+    /// False once a home has lost the machine's id, or a URL has been seen to lead to another machine.
+    fn may_lead_to(&self, id: &str) -> bool {
+        match &self.place {
+            Place::Home { path, .. } => t3threads_t3::environment_id(path).as_deref() == Some(id),
+            _ => self.environment_id().is_none_or(|own| own == id),
+        }
     }
 
     async fn accept(&self, engine: &Arc<Engine>, machine: &Arc<Machine>) {
         machine.change_identity(|identity| identity.accept(&self.place.address()));
-        self.attach(machine, true);
+        self.attach(machine);
         engine.set_machine_at(&self.place, Some(&machine.id)).await;
     }
 
-    /// Parts the link from the machine, so that not even the stored threads show under the copy's name.
-    async fn refuse(&self, engine: &Arc<Engine>, machine: &Machine, original: &str) -> Error {
+    async fn refuse(&self, engine: &Arc<Engine>, machine: &Arc<Machine>, original: &str) -> Error {
         let address = self.place.address();
-        self.state.lock().machine = None;
         machine.change_identity(|identity| identity.refuse(&address));
+        self.attach(machine);
         engine.set_machine_at(&self.place, None).await;
         copy_error(&address, original)
     }
@@ -175,7 +200,7 @@ async fn is_same_process(ours: &Connection, driven: &Connection) -> Result<bool>
         never = close_if_silent(driven) => match never {},
     };
     if ready_at.is_none() && theirs.is_none() {
-        return Ok(ours.installation().await == driven.installation().await);
+        return Ok(ours.installation().await? == driven.installation().await?);
     }
     Ok(ready_at == theirs)
 }

@@ -55,6 +55,8 @@ struct State {
     machine: Option<Arc<Machine>>,
     /// This place is known to lead to the machine's own server, and not only to one with its id.
     is_verified: bool,
+    /// Another place is known to lead to the machine, and this one has not been shown to.
+    may_be_copy: bool,
     /// The connection with which this link last drove the machine.
     connection: Weak<Connection>,
     phase: Phase,
@@ -89,6 +91,7 @@ impl Link {
         let state = State {
             machine: None,
             is_verified: false,
+            may_be_copy: false,
             connection: Weak::new(),
             phase: connecting(),
             programs,
@@ -217,10 +220,7 @@ impl Link {
         if let Some(id) = self.place.environment_id().map(str::to_owned).or_else(last_here)
             && let Ok(machine) = engine.machine(&id).await
         {
-            let identity = machine.identity();
-            if !identity.is_copy(&self.place.address()) {
-                self.attach(&machine, identity.is_known(&self.place.address()));
-            }
+            self.attach(&machine);
         }
         let cap = if self.place.is_on_this_computer() { LOCAL_BACKOFF } else { REMOTE_BACKOFF };
         let schedule = ExponentialBuilder::new()

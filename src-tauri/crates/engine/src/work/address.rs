@@ -46,7 +46,7 @@ pub enum Location {
 
 impl Address {
     pub fn on(name: &str, link: &Link, thread: &str) -> Self {
-        let environment_id = link.environment_id();
+        let environment_id = link.id_for_work();
         Self { name: name.into(), place: Some(link.place.address()), environment_id, thread: thread.into() }
     }
 

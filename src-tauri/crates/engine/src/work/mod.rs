@@ -71,7 +71,11 @@ pub fn digest(text: &str) -> String {
 
 impl Work {
     pub fn load(store: &store::Store) -> Result<Self> {
-        let (parcels, watchers) = store.read_now(store::work::unfinished)?;
+        let (mut parcels, watchers) = store.read_now(store::work::unfinished)?;
+        // Whoever waited on the last engine may never ask this one.
+        for parcel in parcels.iter_mut().filter(|parcel| parcel.has_sender_waiting()) {
+            parcel.left_unknown = true;
+        }
         let ledger = Ledger::new(parcels, watchers, store.read_now(store::work::last_position)?);
         Ok(Self { ledger: Arc::new(Mutex::new(ledger)), ..Self::default() })
     }

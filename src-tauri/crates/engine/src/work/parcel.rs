@@ -125,6 +125,11 @@ impl Parcel {
         !self.is_finished() && (self.delivery.is_queued() || self.left_unknown)
     }
 
+    /// Whether a command sent it at once, and still waits for its receipt.
+    pub fn has_sender_waiting(&self) -> bool {
+        !self.is_finished() && !self.is_answered() && !self.will_wake()
+    }
+
     /// Whether it may join the turn that a thread is in. Once its sender has left, that is only the turn
     /// that it was written for.
     pub fn may_join(&self, row: &Thread) -> bool {

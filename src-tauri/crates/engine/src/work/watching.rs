@@ -57,8 +57,11 @@ impl<'a> Observer<'a> {
     }
 
     fn locate(&mut self, address: &Address, watcher: &Watcher) -> &Location {
-        let key =
-            address.environment_id.clone().unwrap_or_else(|| format!("{} {}", watcher.id, address.name));
+        // A copy of a machine has its id, and another place.
+        let key = match &address.environment_id {
+            Some(id) => format!("{id} {}", address.place.as_deref().unwrap_or_default()),
+            None => format!("{} {}", watcher.id, address.name),
+        };
         self.locations.entry(key).or_insert_with(|| address.locate(self.engine, &watcher.surroundings))
     }
 

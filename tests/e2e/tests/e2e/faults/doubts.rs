@@ -1,5 +1,6 @@
 //! What is not known is never given out as known: a reply, a request, or whether a message ran.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use t3_sim::{Protocol, Sim};
 use t3threads_e2e::{Lines, User, eventually};
@@ -86,10 +87,19 @@ fn an_accepted_message_whose_machine_is_removed_is_unknown_and_its_sender_is_tol
 
 #[test]
 fn a_steer_whose_sender_left_is_listed_and_joins_no_other_turn() {
-    for scene in Scene::on_both_protocols() {
+    for (protocol, engine_dies_first) in
+        [(Protocol::One, false), (Protocol::Two, false), (Protocol::One, true)]
+    {
+        let scene = Scene::new(protocol);
         let Scene { user, t3, .. } = &scene;
         let thread = scene.busy_thread("work");
-        drop(send_in_vain(&scene, &thread, &[]));
+        let sender = send_in_vain(&scene, &thread, &[]);
+        if engine_dies_first {
+            // Stopped, the sender can neither ask the next engine nor be seen to leave.
+            kill_process(Pid::from_child(&sender.child), Signal::STOP).unwrap();
+            user.kill_engine();
+        }
+        drop(sender);
         assert_eq!(column(&user.run(&["queued"])["messages"], "status"), ["dispatching"]);
         t3.finish(&thread, "done");
         t3.send(&thread, "HOLD another task");

@@ -94,7 +94,10 @@ impl Call {
             Err(error)
                 if matches!(
                     error.code,
-                    Code::ThreadNotFound | Code::EnvironmentNotFound | Code::AmbiguousThread
+                    Code::ThreadNotFound
+                        | Code::EnvironmentMismatch
+                        | Code::EnvironmentNotFound
+                        | Code::AmbiguousThread
                 ) =>
             {
                 Err(error)
