@@ -22,19 +22,28 @@ impl Handle<Show> for Call {
     async fn handle(&self, input: Show) -> Result<Standing> {
         let Found { mut reached, machine, id } =
             self.thread(&self.fleet().await?, &input.thread, input.env.as_deref()).await?;
+        let (freshened, key, row, thread) = loop {
+            let state_before = machine.mirror().threads.get(&id).map(|entry| entry.state);
+            let freshened = self.freshen(&mut reached, &machine, &id).await;
+            let mirror = machine.mirror();
+            let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
+            // A turn that ended during the reading would be shown with the reply of the turn before.
+            if state_before == Some(entry.state) || !entry.is_behind() {
+                break (
+                    freshened,
+                    entry.key,
+                    entry.row.clone(),
+                    rows::compact(&reached.name, &mirror, entry),
+                );
+            }
+        };
         // The row is worth showing even when the messages cannot be had.
-        let freshened = self.freshen(&mut reached, &machine, &id).await;
         let stale_by = |error: Error| Staleness {
             stale: true,
             stale_reason: Some(error.message),
             ..reached.staleness()
         };
         let mut staleness = freshened.unwrap_or_else(stale_by);
-        let (key, row, thread) = {
-            let mirror = machine.mirror();
-            let entry = mirror.threads.get(&id).ok_or_else(|| deleted(&reached.name, &id))?;
-            (entry.key, entry.row.clone(), rows::compact(&reached.name, &mirror, entry))
-        };
         let (notes, checkpoints, reply) = self
             .engine
             .store
