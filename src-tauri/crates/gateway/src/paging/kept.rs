@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep_until};
 
 /// Counted from the last use. The description of `more` names it too.
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
-/// In bytes. The newest result is kept whatever its size.
-const CAPACITY: usize = 32 << 20;
+/// In bytes, and small because every agent keeps a server running. The newest result is kept whatever its size.
+const CAPACITY: usize = 2 << 20;
 
 /// The one that was used last is at the back. MCP over HTTP has no session that could own them.
 static KEPT: Mutex<VecDeque<Pages>> = Mutex::new(VecDeque::new());
@@ -48,7 +48,8 @@ impl Pages {
     }
 }
 
-pub fn keep(pages: Pages) {
+pub fn keep(mut pages: Pages) {
+    pages.text.shrink_to_fit();
     tokio::spawn(expire(pages.id.clone()));
     let mut kept = KEPT.lock();
     let mut total = pages.text.len() + kept.iter().map(|older| older.text.len()).sum::<usize>();

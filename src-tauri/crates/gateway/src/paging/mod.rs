@@ -74,8 +74,8 @@ fn divide(tool: &str, mut whole: Map<String, Value>, limit: usize) -> (String, P
             }
         }
         let next = (!queue.is_empty()).then(|| pages.cursor(pages.count() + 1));
-        pages
-            .push(&json!(Continuation { parts, complete: was_complete && next.is_none(), next }).to_string());
+        let page = Continuation { parts, complete: was_complete && next.is_none(), next };
+        pages.push(&serde_json::to_string(&page).expect("a page is plain JSON"));
     }
     // In `search`, each machine's matches say for themselves whether they are complete.
     let machines = first.get_mut("results").and_then(Value::as_array_mut).into_iter().flatten();
