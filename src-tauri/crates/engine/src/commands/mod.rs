@@ -49,7 +49,10 @@ use t3threads_api::{
     text,
     wire::{self, Progress},
 };
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    sync::{OnceCell, mpsc},
+    time::Instant,
+};
 
 use self::{copies::too_slow, scope::Scope};
 use crate::{
@@ -71,6 +74,7 @@ pub struct Call {
     id: String,
     repeat: bool,
     began: Instant,
+    confirmed_here: OnceCell<()>,
     items: mpsc::Sender<Box<RawValue>>,
 }
 
@@ -90,6 +94,7 @@ impl Call {
                 id: id.unwrap_or_else(work::new_id),
                 repeat,
                 began,
+                confirmed_here: OnceCell::new(),
                 items,
             },
             receiver,

@@ -128,7 +128,7 @@ impl Handle<Start> for Call {
         let may_move = !input.pin_env && input.checkout == Checkout::Worktree;
         let field = if may_move { self.field(&fleet, reached, &project).await? } else { None };
         let beyond_caller = match input.permission {
-            Some(asked) => asked > self.permission_to_give(&fleet).await,
+            Some(asked) => asked > self.permission_to_give(&fleet, &author).await,
             None => false,
         };
         let inherits =

@@ -167,15 +167,14 @@ impl Call {
     }
 
     /// The widest permission that the caller may give a new thread, whatever the project's default is.
-    pub(super) async fn permission_to_give(&self, fleet: &Fleet) -> Permission {
+    pub(super) async fn permission_to_give(&self, fleet: &Fleet, author: &Sender) -> Permission {
         if self.authorise(fleet, Power::Permission).await.is_ok() {
             return Permission::FullAccess;
         }
         // The user may just have narrowed it.
         self.confirm_here(fleet).await;
-        let sender = self.author(fleet).await;
         let own = || {
-            let address = sender.address()?;
+            let address = author.address()?;
             let machine = self.engine.loaded(address.environment_id.as_ref()?)?;
             let mode = machine.mirror().threads.get(&address.thread)?.row.runtime_mode.clone()?;
             serde_json::from_value(mode.into()).ok()

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, future::join_all, stream};
+use futures_util::{FutureExt, StreamExt, future::join_all, stream};
 use t3threads_api::{Code, Error, Result, text};
 
 use super::{evidence::Candidate, process::UnderT3};
@@ -152,14 +152,15 @@ impl Call {
         })
     }
 
+    /// Catches up with the T3 servers on this computer, once in each call.
     pub(super) async fn confirm_here(&self, fleet: &Fleet) {
         let confirm = async |member: &Member| {
             if let Some(machine) = self.reach(member, false).await.machine {
                 let _ = machine.confirm().await;
             }
         };
-        join_all(fleet.members.iter().filter(|member| member.link.place.is_on_this_computer()).map(confirm))
-            .await;
+        let here = fleet.members.iter().filter(|member| member.link.place.is_on_this_computer());
+        self.confirmed_here.get_or_init(|| join_all(here.map(confirm)).map(drop)).await;
     }
 
     /// The threads at work on this computer. Those in the caller's folder come first.
