@@ -179,6 +179,10 @@ impl Ledger {
         self.change(position, |parcel| {
             (parcel.status, parcel.accepted_at) = (MessageStatus::Accepted, Some(Time::now()));
             (parcel.sequence, parcel.error) = (sequence, None);
+            // Nobody was told that its outcome is unknown, so `queued` need not show that it went well.
+            if parcel.is_inherited && parcel.is_answered() {
+                parcel.left_unknown = false;
+            }
         });
     }
 

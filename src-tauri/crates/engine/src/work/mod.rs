@@ -75,6 +75,7 @@ impl Work {
         // Whoever waited on the last engine may never ask this one.
         for parcel in parcels.iter_mut().filter(|parcel| parcel.has_sender_waiting()) {
             parcel.left_unknown = true;
+            parcel.is_inherited = true;
         }
         let ledger = Ledger::new(parcels, watchers, store.read_now(store::work::last_position)?);
         Ok(Self { ledger: Arc::new(Mutex::new(ledger)), ..Self::default() })

@@ -54,6 +54,9 @@ pub struct Parcel {
     pub started: bool,
     /// Its sender stopped waiting before the outcome was known.
     pub left_unknown: bool,
+    /// Its sender was waiting when the last engine stopped, and is only presumed to have left.
+    #[serde(skip)]
+    pub is_inherited: bool,
     /// Its sender has been told that T3 is slow to start it.
     pub overdue: bool,
     /// It is marked as failed, but it may have run or may yet. A repeat must not send it again.
