@@ -94,7 +94,7 @@ fn fields_of_released_protocol_2_decide_as_in_t3() {
         (task(json!({"kind": "monitor", "awaited": true})), "waiting"),
         (json!({"status": "running", "pendingRuntimeRequest": {"kind": "auth_refresh"}}), "running"),
         (json!({"status": "running", "pendingRuntimeRequest": {"kind": "something_new"}}), "running/unknown"),
-        (json!({"status": "running", "pendingRuntimeRequest": question}), "running"),
+        (json!({"status": "running", "pendingRuntimeRequest": question}), "running/input"),
         (json!({"pendingRuntimeRequest": question}), "completed/input"),
     ] {
         assert_eq!(finished(Protocol::Two, changes.clone(), Duration::ZERO).0, expected, "{changes}");
