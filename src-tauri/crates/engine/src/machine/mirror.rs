@@ -14,7 +14,7 @@ use t3threads_t3::{Project, ShellChange, ShellItem, Thread, Unrecognised};
 use super::{
     entry::{self, Entry},
     identity::Identity,
-    restore::{self, Absence, BEFORE_RESTORE},
+    restore::{Absence, BEFORE_RESTORE},
 };
 use crate::{
     changes::Changes,
@@ -271,60 +271,6 @@ impl Mirror {
         if let Some(entry) = self.threads.get_mut(id) {
             entry.removal_announced = true;
         }
-    }
-
-    /// Comes before a snapshot is applied, and keeps the messages that it would otherwise replace.
-    fn guard_against_restore(&mut self, sequence: u64, snapshot: &[Thread]) {
-        let went_back = sequence < self.facts.sequence;
-        if went_back {
-            self.facts.absence.get_or_insert(Absence::after(self.facts.sequence));
-        }
-        let Some(absence) = &mut self.facts.absence else { return };
-        absence.compare(&self.threads, snapshot);
-        // An update can number its events anew.
-        let went_back = went_back && !absence.t3_was_updated;
-        for row in snapshot {
-            self.keep_lost_messages(row, went_back);
-        }
-    }
-
-    /// If T3 has lost a thread's newest messages, moves our copy to another id and begins a new one.
-    pub fn keep_lost_messages(&mut self, row: &Thread, sequence_went_back: bool) {
-        let has_more = |entry: &Entry| {
-            entry.copied.conversation.is_some()
-                && restore::has_lost_messages(&entry.row, row, sequence_went_back)
-        };
-        if self.facts.absence.is_none() || !self.threads.get(&row.id).is_some_and(has_more) {
-            return;
-        }
-        let Some(mut entry) = self.threads.remove(&row.id) else { return };
-        let new_id = format!("{BEFORE_RESTORE}{}-{}", entry.key, row.id);
-        Arc::make_mut(&mut entry.row).id = new_id.clone();
-        self.threads.insert(new_id.clone(), entry);
-        self.mark_lost(&new_id);
-        self.put(row.clone(), true);
-    }
-
-    /// Keeps a thread that T3 no longer has, and that nobody is known to have deleted.
-    pub fn mark_lost(&mut self, id: &str) {
-        let Some(entry) = self.threads.get_mut(id) else { return };
-        let now = Time::now();
-        entry.missing = false;
-        entry.lost_at = Some(now);
-        // Nobody can answer its requests any more.
-        let row = Arc::make_mut(&mut entry.row);
-        row.archived_at.get_or_insert(now);
-        row.has_pending_approvals = false;
-        row.has_pending_user_input = false;
-        row.has_actionable_proposed_plan = false;
-        self.announce(id);
-    }
-
-    /// Whether there is evidence that a thread which T3 does not serve was deleted.
-    pub fn was_deleted(&self, id: &str) -> bool {
-        let Some(absence) = self.facts.absence else { return true };
-        let Some(entry) = self.threads.get(id) else { return false };
-        entry.removal_announced || absence.proves_deletion(&entry.row)
     }
 
     fn replace(&mut self, projects: Vec<Project>, mut threads: Vec<Thread>) {

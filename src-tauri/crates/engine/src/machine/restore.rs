@@ -2,13 +2,13 @@
 //!
 //! Both are absent from a snapshot, and T3 answers alike for them. It does no I/O.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use t3threads_api::Time;
 use t3threads_t3::Thread;
 
-use super::entry::Entry;
+use super::{entry::Entry, mirror::Mirror};
 
 /// Begins the id under which a thread's messages from before a restore are kept.
 pub const BEFORE_RESTORE: &str = "before-restore-";
@@ -76,4 +76,59 @@ fn only_a_thread_from_before_what_t3_still_has_is_taken_for_deleted() {
     absence.compare(&known(row("made since", 60, 60)), &snapshot);
     assert!(absence.proves_deletion(&row("older", 1, 2)));
     assert!(!absence.proves_deletion(&row("newer", 15, 15)));
+}
+
+impl Mirror {
+    /// Comes before a snapshot is applied, and keeps the messages that it would otherwise replace.
+    pub(super) fn guard_against_restore(&mut self, sequence: u64, snapshot: &[Thread]) {
+        let went_back = sequence < self.facts.sequence;
+        if went_back {
+            self.facts.absence.get_or_insert(Absence::after(self.facts.sequence));
+        }
+        let Some(absence) = &mut self.facts.absence else { return };
+        absence.compare(&self.threads, snapshot);
+        // An update can number its events anew.
+        let went_back = went_back && !absence.t3_was_updated;
+        for row in snapshot {
+            self.keep_lost_messages(row, went_back);
+        }
+    }
+
+    /// If T3 has lost a thread's newest messages, moves our copy to another id and begins a new one.
+    pub fn keep_lost_messages(&mut self, row: &Thread, sequence_went_back: bool) {
+        let has_more = |entry: &Entry| {
+            entry.copied.conversation.is_some() && has_lost_messages(&entry.row, row, sequence_went_back)
+        };
+        if self.facts.absence.is_none() || !self.threads.get(&row.id).is_some_and(has_more) {
+            return;
+        }
+        let Some(mut entry) = self.threads.remove(&row.id) else { return };
+        let new_id = format!("{BEFORE_RESTORE}{}-{}", entry.key, row.id);
+        Arc::make_mut(&mut entry.row).id = new_id.clone();
+        self.threads.insert(new_id.clone(), entry);
+        self.mark_lost(&new_id);
+        self.put(row.clone(), true);
+    }
+
+    /// Keeps a thread that T3 no longer has, and that nobody is known to have deleted.
+    pub fn mark_lost(&mut self, id: &str) {
+        let Some(entry) = self.threads.get_mut(id) else { return };
+        let now = Time::now();
+        entry.missing = false;
+        entry.lost_at = Some(now);
+        // Nobody can answer its requests any more.
+        let row = Arc::make_mut(&mut entry.row);
+        row.archived_at.get_or_insert(now);
+        row.has_pending_approvals = false;
+        row.has_pending_user_input = false;
+        row.has_actionable_proposed_plan = false;
+        self.announce(id);
+    }
+
+    /// Whether there is evidence that a thread which T3 does not serve was deleted.
+    pub fn was_deleted(&self, id: &str) -> bool {
+        let Some(absence) = self.facts.absence else { return true };
+        let Some(entry) = self.threads.get(id) else { return false };
+        entry.removal_announced || absence.proves_deletion(&entry.row)
+    }
 }
