@@ -148,6 +148,18 @@ impl User {
         error["message"].as_str().unwrap().into()
     }
 
+    /// Waits until `show` gives this status, with the attention after a slash if there is any.
+    #[track_caller]
+    pub fn await_state(&self, thread: &str, state: &str) -> Value {
+        let mut shown = Value::Null;
+        eventually(state, || {
+            shown = self.run(&["show", thread]);
+            let parts = [&shown["status"], &shown["attention"]];
+            parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/") == state
+        });
+        shown
+    }
+
     pub fn stream(&self, arguments: &[&str]) -> Lines {
         Lines::spawn(&mut self.command(arguments))
     }

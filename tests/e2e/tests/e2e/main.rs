@@ -120,16 +120,9 @@ impl Scene {
         titles
     }
 
-    /// Waits until `show` gives this status, with the attention after a slash if there is any.
     #[track_caller]
     fn reaches(&self, thread: &str, state: &str) -> Value {
-        let mut shown = Value::Null;
-        eventually(state, || {
-            shown = self.user.run(&["show", thread]);
-            let parts = [&shown["status"], &shown["attention"]];
-            parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/") == state
-        });
-        shown
+        self.user.await_state(thread, state)
     }
 }
 
